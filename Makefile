@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+LOCK := uv pip compile --quiet --generate-hashes --universal --python-version 3.11 --no-header
+
+.PHONY: all demo test lint format accuracy image real-model lint-workflows lock
+
+all: format lint test
+
+.venv/runtime: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(PIP) --require-hashes -r requirements.txt
+	$(PIP) --no-deps --editable .
+	touch $@
+
+.venv/dev: .venv/runtime requirements-dev.txt
+	$(PIP) --require-hashes -r requirements-dev.txt
+	touch $@
+
+# Reservo v2 is broken on purpose, so the demo succeeds when the gate exits 1.
+demo: .venv/runtime
+	@$(BIN)/gate check -c cases/reservo/gate.yml --variant v2; test $$? -eq 1
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/dev
+	$(BIN)/ruff check --quiet --fix-only .
+	$(BIN)/ruff format --quiet .
+
+TRIALS ?= $(wildcard ../shared/data/trials/cruxeval-*.json ../shared/data/trials/tau-bench-*.json)
+accuracy: .venv/runtime
+	$(BIN)/python -m benchmarks.accuracy $(TRIALS)
+
+# The slow rigs install their own tools, and need Debian and root.
+image: .venv/dev
+	rigs/image.sh
+
+real-model: .venv/dev
+	rigs/real_model.sh
+
+lint-workflows: .venv/dev
+	rigs/lint_workflows.sh
+
+# Needs uv.
+lock:
+	$(LOCK) pyproject.toml -o requirements.txt
+	$(LOCK) --group dev -c requirements.txt -o requirements-dev.txt
