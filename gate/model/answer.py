@@ -1,0 +1,56 @@
+"""What a target gives back for one input."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import Field, JsonValue, NonNegativeInt
+
+from gate.model.base import Model
+from gate.model.text import as_text
+
+
+class ToolCall(Model):
+    name: str
+    arguments: JsonValue = None
+    result: JsonValue = None
+
+
+class Usage(Model):
+    """What a trial used. What is unknown is None, never zero."""
+
+    calls: NonNegativeInt = 1
+    input_tokens: NonNegativeInt | None = None
+    """All of them, the cached ones included."""
+    cached_tokens: NonNegativeInt | None = None
+    output_tokens: NonNegativeInt | None = None
+    model: str | None = None
+    usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class Answer(Model):
+    output: JsonValue
+    tool_calls: tuple[ToolCall, ...] = ()
+    messages: JsonValue = None
+    usage: Usage = Field(default_factory=Usage)
+    state: JsonValue = None
+    effects: JsonValue = None
+    sources: JsonValue = None
+    rules: JsonValue = None
+    latency_ms: float = 0.0
+
+    @property
+    def text(self) -> str:
+        return as_text(self.output)
+
+
+def total_usage(usages: Sequence[Usage]) -> Usage:
+    """Of the attempts of one trial. An attempt that ended in a fault has no known cost, and adds none."""
+    if len(usages) == 1:
+        return usages[0]
+
+    def total(field: str) -> Any:
+        known = [amount for usage in usages if (amount := getattr(usage, field)) is not None]
+        return sum(known) if known else None
+
+    amounts = {field: total(field) for field in Usage.model_fields if field != "model"}
+    return Usage(**amounts, model=usages[-1].model)

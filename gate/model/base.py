@@ -1,0 +1,35 @@
+"""The parents of every file's model."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
+
+from gate.errors import suggest
+
+
+class Model(BaseModel):
+    """Data that the gate writes. Validators are built on first use, which keeps start-up short."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+
+
+class Settings(Model):
+    """Data that a person writes, where an unknown key is a typing mistake."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise invalid(f"the key `{key}` is unknown", suggest(str(key), known), key=key)
+        return given
+
+
+def invalid(problem: str, fix: str, *, key: str | None = None) -> PydanticCustomError:
+    """What a validator raises, so that the user is told the fix. `key` narrows the place."""
+    return PydanticCustomError("invalid", "{problem}", {"problem": problem, "fix": fix, "key": key})

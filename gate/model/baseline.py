@@ -1,0 +1,47 @@
+"""The baseline: the committed outcomes that a change is compared with."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gate.model.base import Settings
+
+BASELINE_VERSION = 1
+
+
+class Entry(Settings):
+    """One case: its outcomes in order, or an acceptance in their place."""
+
+    hash: str | None = None
+    """Of the case's definition. None in a plain file, and where a removal is accepted."""
+    trials: tuple[Literal["pass", "fail"], ...] = ()
+    accepted: str | None = None
+    """The reason for an intended change."""
+    calls: int = 1
+    """The most model calls that one trial made."""
+    usd: float | None = None
+    output: str | None = None
+    """The start of the output, where it was the same in every trial."""
+    output_digest: str | None = None
+
+    @property
+    def history(self) -> tuple[bool, ...]:
+        return tuple(outcome == "pass" for outcome in self.trials)
+
+
+class SuiteAcceptance(Settings):
+    """Accepts every routine regression of one version of the target."""
+
+    target: str
+    reason: str
+
+
+class Baseline(Settings):
+    version: int = BASELINE_VERSION
+    variant: str | None = None
+    target: str | None = None
+    """The hash of the target's settings and of `files`, as they were at the last full record."""
+    files: tuple[str, ...] | None = None
+    """What the target read, relative to gate.yml; a folder ends in a slash. None stands for every file."""
+    accepted: SuiteAcceptance | None = None
+    cases: dict[str, Entry] = Field(default_factory=dict)

@@ -1,0 +1,57 @@
+"""gate.yml, and the part of it that the candidate owns."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt
+
+from gate.model.base import Settings
+from gate.model.policy import Policy, TrialCounts
+from gate.model.target import FunctionName, Isolation, TargetSettings
+
+OneOrMore = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+
+
+class Allowance(Settings):
+    calls: NonNegativeInt | None = None
+    seconds: PositiveFloat | None = None
+    usd: PositiveFloat | None = None
+
+
+class Budget(Allowance):
+    """What one check may spend. `record` is the same for one `gate record`."""
+
+    record: Allowance = Field(default_factory=Allowance)
+
+
+class Config(Settings):
+    name: str | None = Field(default=None, min_length=1, max_length=100)
+    cases: OneOrMore = Field(min_length=1)
+    baseline: str = Field(default="baseline.json", min_length=1)
+    target: TargetSettings
+    variants: dict[str, dict[str, JsonValue] | None] = Field(default_factory=dict)
+    expect: dict[str, Any] = Field(default_factory=dict)
+    concurrency: PositiveInt = 8
+    timeout: PositiveFloat = 120
+    retries: NonNegativeInt = 3
+    isolation: Isolation | None = None
+    reset: FunctionName | None = None
+    trials: TrialCounts = Field(default_factory=TrialCounts)
+    budget: Budget = Field(default_factory=Budget)
+    keep_outputs: bool = True
+    ignore: OneOrMore = Field(default_factory=list)
+    policy: Policy = Field(default_factory=Policy)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How to run one version of the target. Nothing here can turn a gap into a pass."""
+
+    config_label: str
+    """How a message names the gate.yml that this came from."""
+    target: TargetSettings
+    variant: str | None
+    concurrency: int
+    timeout: float
+    retries: int
+    budget: Budget

@@ -1,0 +1,52 @@
+"""The exam: all that the decision needs to know before the first trial."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gate.model.baseline import Entry
+from gate.model.policy import Policy, TrialCounts
+from gate.model.record import Tolerance
+
+Standing = Literal["kept", "new", "edited", "removed"]
+
+
+@dataclass(frozen=True, slots=True)
+class ExamCase:
+    id: str
+    hash: str
+    """The definition that the baseline judges: the base's, unless the case is new or accepted."""
+    history: tuple[bool, ...] = ()
+    """The base's recorded outcomes."""
+    standing: Standing = "kept"
+    behind: bool = False
+    """The base's code or definition has moved since `history` was recorded."""
+    critical: bool = False
+    edited_hash: str | None = None
+    """The candidate's definition, where it differs."""
+    acceptance: str | None = None
+    """The reason, if this change accepts the case."""
+    was_critical: bool = False
+    demoted: bool = False
+    """The base calls it critical, and the candidate does not."""
+    entry: Entry | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Exam:
+    cases: tuple[ExamCase, ...]
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    policy: Policy = field(default_factory=Policy)
+    trials: TrialCounts = field(default_factory=TrialCounts)
+    no_control: str | None = None
+    """Why there is no control, or None if there is one."""
+    screens: int = 1
+    """Screening trials a case."""
+    fail_fast: int | None = None
+    """Screen this many cases at a time, and stop once the verdict is `fail`."""
+    suite_acceptance: str | None = None
+    gaps: tuple[str, ...] = ()
+    """Reasons, known in advance, why the verdict is at best `incomplete`."""
+    reviews: tuple[str, ...] = ()
+    """Reasons, known in advance, why the verdict is at best `review`."""

@@ -1,0 +1,18 @@
+"""Hashes that stay the same across releases, machines and key orders."""
+
+import hashlib
+import json
+
+# Raising this marks every recorded case as out of date, so it needs a migration.
+HASH_VERSION = 1
+
+
+def digest(value: object) -> str:
+    """A short hash of a JSON value. Leave defaults out of it, so that a new field changes no hash."""
+    canonical = json.dumps([HASH_VERSION, value], sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+
+def blob_id(content: bytes) -> str:
+    """The name that git gives to a file with this content."""
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -1,0 +1,74 @@
+"""The rules of the exam. The base owns them, so a pull request cannot loosen its own."""
+
+import math
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from gate.model.base import Settings, invalid
+
+_PERCENT = re.compile(r"(\d+(?:\.\d+)?) ?%")
+TOLERANCE_FIX = 'Give a count such as 2, or a share of the cases such as "2%".'
+
+
+def read_tolerance(given: object) -> int | str | None:
+    """A count, or a share such as "2%". None if it is neither."""
+    text = str(given).strip()
+    if re.fullmatch(r"[0-9]+", text):
+        return int(text)
+    share = _PERCENT.fullmatch(text)
+    return f"{share[1]}%" if share and float(share[1]) <= 100 else None
+
+
+def allowed_regressions(tolerance: int | str, cases: int) -> int:
+    """A share is rounded down, so it never allows more than it says."""
+    if isinstance(tolerance, int):
+        return tolerance
+    return math.floor(Fraction(tolerance.removesuffix("%")) * cases / 100)
+
+
+def _tolerance(given: object) -> int | str:
+    tolerance = read_tolerance(given)
+    if tolerance is None:
+        raise invalid(f"`{given}` is not a tolerance", TOLERANCE_FIX)
+    return tolerance
+
+
+def _margin(given: object) -> object:
+    if share := _PERCENT.fullmatch(str(given)):
+        return float(share[1]) / 100
+    if isinstance(given, int | float) and given >= 1:
+        raise invalid(f"a margin of {given} would allow any drop", f'Write "{given}%" for {given} points.')
+    return given
+
+
+class SuiteLimits(Settings):
+    """Limits on one screening trial of every case."""
+
+    cost_usd: PositiveFloat | None = None
+    latency_p95_ms: PositiveFloat | None = None
+
+
+class Policy(Settings):
+    tolerance: Annotated[int | str, BeforeValidator(_tolerance)] = 0
+    reason: str | None = None
+    review: Literal["approval"] | None = None
+    drift: Literal["review", "fail"] = "review"
+    control: bool = True
+    margin: Annotated[float, BeforeValidator(_margin), Field(ge=0, lt=1)] = 0.0
+    limits: SuiteLimits = Field(default_factory=SuiteLimits)
+
+
+class TrialCounts(Settings):
+    baseline: PositiveInt = 3
+    confirm: PositiveInt = 20
+
+
+@dataclass(frozen=True)
+class Rules:
+    policy: Policy
+    trials: TrialCounts
+    ignore: tuple[str, ...] = ()

@@ -1,0 +1,22 @@
+"""What a target was seen to read."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Reading:
+    """Absolute paths of the project's files. A folder that was listed ends in a slash."""
+
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
+    copied: set[str] = field(default_factory=set)
+    """Files that a control read, which were installed from the candidate's checkout."""
+    complete: bool = True
+    """False if it may have read more, as a process that we cannot see into may."""
+
+    def inputs_under(self, root: Path) -> list[str]:
+        """Relative to the root. What the target writes is its output, even if it reads it back."""
+        prefix = f"{root}/"
+        inputs = sorted(self.read - self.written)
+        return [path.removeprefix(prefix) or "./" for path in inputs if path.startswith(prefix)]

@@ -1,0 +1,164 @@
+"""The record: the result of one comparison. Every report is a pure function of it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from gate.model.base import Model
+from gate.model.trial import Grade, Trial
+
+RECORD_VERSION = 1
+
+Verdict = Literal["fail", "incomplete", "review", "pass"]
+EXIT_CODES: dict[Verdict, int] = {"fail": 1, "incomplete": 3, "review": 0, "pass": 0}
+BAD_INPUT_EXIT_CODE = 2
+
+Change = Literal[
+    "regressed",
+    "removed",
+    "errored",
+    "untested",
+    "inconclusive",
+    "drifted",
+    "accepted",
+    "edited",
+    "fixed",
+    "new",
+    "unstable",
+    "failing",
+    "passing",
+]
+"""What became of a case, worst first."""
+
+
+class Tally(Model):
+    passed: int
+    total: int
+
+    @classmethod
+    def of(cls, answers: Sequence[bool]) -> "Tally | None":
+        return cls(passed=sum(answers), total=len(answers)) if answers else None
+
+
+class CaseResult(Model):
+    id: str
+    change: Change
+    why: str = ""
+    regression: bool = False
+    """It counts against the tolerance."""
+    violation: bool = False
+    """It is critical and broke, so it fails the gate at any tolerance."""
+    gap: bool = False
+    """It had to run, or be confirmed, and has no answer."""
+    confirmed: bool = True
+    critical: bool = False
+    """It is critical on the base or in the candidate."""
+    demoted: bool = False
+    """It is critical on the base alone."""
+    before: Tally | None = None
+    now: Tally | None = None
+    control: Tally | None = None
+    errors: int = 0
+    grades: tuple[Grade, ...] = ()
+    """Each check, on the trial that `why` speaks of."""
+    output: str | None = None
+    output_before: str | None = None
+    """Set where the case still passes, though an output that never varied has changed."""
+    file: str | None = None
+    line: int | None = None
+
+
+class Tolerance(Model):
+    allowed: int = 0
+    setting: str = "0"
+    """As it was written: a count, a share or `auto`."""
+    overrides: str | None = None
+    """The policy's own setting, if a flag or an input replaced it."""
+    reason: str | None = None
+
+
+class SuiteTest(Model):
+    """The test for many small drops that no single case shows."""
+
+    outcome: Literal["held", "worse", "drifted", "inconclusive", "unfinished"]
+    p: float
+    drop: float
+    """In the mean pass rate of the cases tested, from 0 to 1."""
+    rounds: int = 0
+    """Fresh rounds of candidate and control. With none, the baseline was the comparison."""
+
+
+class Rate(Model):
+    rate: float
+    low: float
+    high: float
+    """A 95% interval."""
+    runs: tuple[float, ...]
+    pass_k: tuple[float, ...]
+    """pass^1, pass^2 and so on: the chance that k trials of a case all pass."""
+
+
+class Rates(Model):
+    """Pass rates over the cases that have answers on both sides. They never decide the verdict."""
+
+    cases: int
+    before: Rate
+    now: Rate
+    noise: float | None = None
+    by_rate: Literal["worse", "better", "no clear change"] | None = None
+
+
+class Attempts(Model):
+    cases: int
+    passed_at_first: int
+    passed_after_retries: int
+
+
+class Cost(Model):
+    usd: float | None = None
+    """Over the trials whose cost is known."""
+    unpriced_trials: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float = 0.0
+
+
+class Commands(Model):
+    """As argument lists. `accept` lacks the case IDs and the reason."""
+
+    reproduce: tuple[str, ...] = ()
+    accept: tuple[str, ...] = ()
+
+
+class Record(Model):
+    version: int = RECORD_VERSION
+    name: str = "gate"
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    """The first decided the verdict."""
+    regressions: int = 0
+    fixes: int = 0
+    tolerance: Tolerance = Field(default_factory=Tolerance)
+    needs_sign_off: bool = False
+    """`policy.review: approval` is in force."""
+    base: str = ""
+    """What the candidate was compared with, in words."""
+    base_commit: str | None = None
+    variant: str | None = None
+    target: str | None = None
+    """The hash of the candidate's target and of the files that it read."""
+    no_control: str | None = None
+    notes: tuple[str, ...] = ()
+    suite_test: SuiteTest | None = None
+    rates: Rates | None = None
+    attempts: Attempts | None = None
+    calls: int = 0
+    cost: Cost | None = None
+    commands: Commands = Field(default_factory=Commands)
+    cases: tuple[CaseResult, ...] = ()
+    trials: tuple[Trial, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]

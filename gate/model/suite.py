@@ -1,0 +1,55 @@
+"""A loaded suite: gate.yml and its cases, from one tree."""
+
+import posixpath
+from dataclasses import dataclass
+
+from gate.errors import InputError, suggest
+from gate.model.case import Case
+from gate.model.config import Config, Setup
+from gate.model.paths import Tree, join
+from gate.model.policy import Rules
+from gate.model.target import TargetSettings
+
+
+@dataclass(frozen=True)
+class Suite:
+    tree: Tree
+    path: str
+    """Of gate.yml, in the tree."""
+    config: Config
+    targets: dict[str | None, TargetSettings]
+    """Each variant's, and under None the plain one."""
+    cases: dict[str, Case]
+    exam_files: frozenset[str]
+    """gate.yml, the case files, and the files that checks name."""
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.path)
+
+    @property
+    def name(self) -> str:
+        """Without a `name`, the path tells a repository's suites apart."""
+        if self.config.name:
+            return self.config.name
+        return self.folder or "gate" if posixpath.basename(self.path) == "gate.yml" else self.path
+
+    @property
+    def baseline_path(self) -> str:
+        return join(self.folder, self.config.baseline)
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.config.policy, self.config.trials, tuple(self.config.ignore))
+
+    def setup(self, variant: str | None) -> Setup:
+        config, label = self.config, self.tree.label(self.path)
+        if variant not in self.targets:
+            fix = suggest(str(variant), config.variants) if config.variants else "Add it under `variants`."
+            raise InputError(
+                file=label, place="variants", problem=f"there is no variant `{variant}`", fix=fix
+            )
+        target = self.targets[variant]
+        return Setup(
+            label, target, variant, config.concurrency, config.timeout, config.retries, config.budget
+        )

@@ -1,0 +1,124 @@
+"""A trial: one fresh attempt at a case."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from gate.model.answer import Usage
+from gate.model.base import Model
+
+Outcome = Literal["pass", "fail", "error"]
+Side = Literal["candidate", "control", "baseline"]
+"""`baseline` marks a result that `compare` read from a file."""
+
+Phase = Literal["record", "screen", "probe", "confirm", "canary", "suite"]
+"""Why a trial ran. Trials that chose a suspect are kept apart from those that judge it."""
+
+FaultKind = Literal[
+    "network",  # no connection, or a dropped one
+    "busy",  # HTTP 408 or 429
+    "server",  # HTTP 5xx
+    "denied",  # a bad key, or no credit
+    "not_found",  # HTTP 404
+    "crash",
+    "timeout",
+    "displaced",  # lost because another trial took its worker down
+    "ungraded",  # there was an answer, but a check could not judge it
+    "unusable",  # the control is not the base's code alone
+]
+
+
+class Fault(Model):
+    """Why a trial has no answer."""
+
+    kind: FaultKind
+    message: str
+    lasting: bool = False
+    """It would hit every case alike: a bad key, an unknown model, a target that does not import."""
+    retry_after: float | None = None
+    """How many seconds the server asked us to wait."""
+
+    @property
+    def passing(self) -> bool:
+        """Whether waiting a moment may cure it."""
+        return not self.lasting and self.kind in ("network", "busy", "server", "displaced")
+
+    @property
+    def blameable(self) -> bool:
+        """Whether a change to the code can cause it. Only a control can show that one did."""
+        return self.kind in ("crash", "timeout", "not_found", "server")
+
+
+def fault_for_status(status: int, message: str, retry_after: float | None = None) -> Fault:
+    if status in (401, 402):
+        return Fault(kind="denied", message=message, lasting=True)
+    if status in (408, 429):
+        return Fault(kind="busy", message=message, retry_after=retry_after)
+    if status >= 500:
+        return Fault(kind="server", message=message, retry_after=retry_after)
+    return Fault(kind="not_found" if status == 404 else "crash", message=message)
+
+
+class TrialError(Exception):
+    """Raised by a target that has no answer. `usage` is what the attempt cost all the same."""
+
+    def __init__(self, fault: Fault, usage: Usage | None = None) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+        self.usage = usage or Usage()
+
+
+class Grade(Model):
+    """What one check made of an answer."""
+
+    check: str = ""
+    outcome: Outcome
+    reason: str = ""
+
+    @classmethod
+    def passed(cls) -> "Grade":
+        return cls(outcome="pass")
+
+    @classmethod
+    def failed(cls, reason: str) -> "Grade":
+        return cls(outcome="fail", reason=reason)
+
+    @classmethod
+    def unknown(cls, reason: str) -> "Grade":
+        """The check could not tell, which is never a pass."""
+        return cls(outcome="error", reason=reason)
+
+
+class Request(NamedTuple):
+    """A trial to run. `hash` says which definition of the case: the base's or the candidate's."""
+
+    case: str
+    hash: str
+    side: Side
+    phase: Phase
+    number: int
+
+
+class Trial(Model):
+    case: str
+    hash: str
+    side: Side
+    variant: str | None = None
+    phase: Phase
+    index: int
+    outcome: Outcome
+    error: Fault | None = None
+    retries: int = 0
+    grades: tuple[Grade, ...] = ()
+    usage: Usage = Field(default_factory=Usage)
+    latency_ms: float | None = None
+    output: str | None = None
+    """The start of the output. `output_digest` covers all of it."""
+    output_digest: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """Why it did not pass: the error, or the first check that failed."""
+        if self.error:
+            return self.error.message
+        return next((grade.reason for grade in self.grades if grade.outcome == "fail"), "")
