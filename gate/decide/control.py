@@ -1,0 +1,98 @@
+"""When the base's code may serve as a control. One that shares a break would excuse it as drift."""
+
+import posixpath
+from collections.abc import Sequence
+from itertools import cycle, islice
+
+from gate.decide.history import is_reliable
+from gate.decide.ledger import Ledger
+from gate.model.exam import Exam
+from gate.model.paths import matches
+from gate.model.trial import Request
+
+_CANARIES = 3
+
+PYTHON_DEPENDENCIES = (
+    "*requirements*.txt",
+    "requirements*.in",
+    "constraints*.txt",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "Pipfile.lock",
+    "poetry.lock",
+    "pdm.lock",
+    "uv.lock",
+    "pylock*.toml",
+)
+_OTHER_DEPENDENCIES = (
+    ".python-version",
+    ".tool-versions",
+    ".nvmrc",
+    ".gitmodules",
+    "environment.y*ml",
+    "package.json",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "bun.lock*",
+    "go.mod",
+    "go.sum",
+    "Cargo.toml",
+    "Cargo.lock",
+    "Gemfile*",
+    "pom.xml",
+    "build.gradle*",
+    "Dockerfile*",
+    "*compose*.y*ml",
+)
+_WORKFLOWS = (".github/workflows/**", ".github/actions/**", ".gitlab-ci.yml", ".circleci/**")
+
+
+def is_python_dependency_file(path: str) -> bool:
+    return matches(posixpath.basename(path), PYTHON_DEPENDENCIES) or matches(path, ["**/requirements/*.txt"])
+
+
+def is_dependency_file(path: str) -> bool:
+    return is_python_dependency_file(path) or matches(posixpath.basename(path), _OTHER_DEPENDENCIES)
+
+
+def shared_change(changed: Sequence[str], *, own_python_dependencies: bool) -> str | None:
+    """The first changed file whose effect both sides would share."""
+    for path in changed:
+        if own_python_dependencies and is_python_dependency_file(path):
+            continue
+        if matches(path, _WORKFLOWS) or is_dependency_file(path):
+            return path
+    return None
+
+
+def vet_control(exam: Exam, ledger: Ledger) -> tuple[str | None, list[Request]]:
+    """Why there is no control, or else the trials that would show whether there is one.
+
+    A checkout that lacks a build may still answer, wrongly every time. So a control that has only failed
+    must pass a canary: a reliable case that the candidate passes.
+    """
+    if exam.no_control:
+        return exam.no_control, []
+    if fault := ledger.control_fault:
+        return (
+            fault.message if fault.kind == "unusable" else f"the base's code cannot run: {fault.message}",
+            [],
+        )
+    if ledger.control_passed or not ledger.control_failed:
+        return None, []
+    canaries = [
+        ledger.series(case.id, case.hash, "control", "canary")
+        for case in exam.cases
+        if is_reliable(case.history)
+        and not case.acceptance
+        and any(ledger.series(case.id, case.hash, "candidate", "screen").answers)
+    ]
+    if not canaries:
+        return None, []
+    tried = sum(len(canary.trials) for canary in canaries)
+    if tried >= _CANARIES:
+        return "the base's checkout fails even the cases that the candidate passes", []
+    return None, next(islice(cycle(canaries), tried, None)).more(1)

@@ -1,0 +1,64 @@
+"""The hash of a version of the target: its settings, and the files that it reads."""
+
+import posixpath
+from collections.abc import Collection, Iterable
+
+from gate.decide.control import is_dependency_file
+from gate.model.hashing import digest
+from gate.model.paths import Snapshot, join, matches
+from gate.model.suite import Suite
+
+# A longer list would crowd the baseline. Hashing every file is coarser, and as safe.
+_MOST_FILES_LISTED = 200
+
+
+def fingerprint(suite: Suite, variant: str | None, files: Collection[str] | None, snapshot: Snapshot) -> str:
+    """`files` are relative to gate.yml. None stands for every file that is not ignored."""
+    exam = {*suite.exam_files, suite.baseline_path}
+    if files is None:
+        ignored = ignore_patterns(suite)
+        read = {path for path in snapshot if path not in exam and not matches(path, ignored)}
+    else:
+        read = {*files_read(suite, files, snapshot), *_dependency_files(suite, snapshot)} - {
+            suite.baseline_path
+        }
+    folder = suite.folder or "."
+    contents = {posixpath.relpath(path, folder): snapshot[path] for path in read}
+    settings = suite.targets[variant].model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    return digest({"target": settings, "files": contents})
+
+
+def files_read(suite: Suite, files: Collection[str], paths: Iterable[str]) -> list[str]:
+    """Those of `paths` that a baseline's `files` cover."""
+    exact = {join(suite.folder, file) for file in files}
+    folders = tuple(f"{join(suite.folder, file)}/".removeprefix("./") for file in files if file.endswith("/"))
+    return [path for path in paths if path in exact or path.startswith(folders)]
+
+
+def files_to_list(suite: Suite, read: Collection[str] | None, snapshot: Snapshot) -> tuple[str, ...] | None:
+    """What a baseline keeps of the paths that the target read: the project's own, relative to gate.yml."""
+    if read is None:
+        return None
+    own = [path for path in read if path in snapshot or path.endswith("/")]
+    if len(own) > _MOST_FILES_LISTED:
+        return None
+    folder = suite.folder or "."
+    return tuple(sorted(posixpath.relpath(path, folder) + "/" * path.endswith("/") for path in own))
+
+
+def ignore_patterns(suite: Suite) -> list[str]:
+    """`ignore` is relative to gate.yml, or with a leading slash to the repository's root."""
+    patterns = [f"{pattern}**" if pattern.endswith("/") else pattern for pattern in suite.config.ignore]
+    return [pattern[1:] if pattern.startswith("/") else join(suite.folder, pattern) for pattern in patterns]
+
+
+def _dependency_files(suite: Suite, snapshot: Snapshot) -> list[str]:
+    """Those of the nearest folder, from gate.yml upwards, that has any."""
+    above = f"{suite.folder}/"
+    found = [
+        path
+        for path in snapshot
+        if ("/" not in path or above.startswith(f"{posixpath.dirname(path)}/")) and is_dependency_file(path)
+    ]
+    depth = max((path.count("/") for path in found), default=0)
+    return [path for path in found if path.count("/") == depth]

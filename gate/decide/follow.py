@@ -1,0 +1,122 @@
+"""One case's way from its screening trial to its finding."""
+
+from dataclasses import dataclass
+
+from gate.decide.confirm import Standard, judge_crash, judge_suspect
+from gate.decide.finding import Finding
+from gate.decide.history import is_reliable, steady_change, usually_passes
+from gate.decide.ledger import Ledger, Series
+from gate.model.exam import Exam, ExamCase
+from gate.model.record import Change
+from gate.model.trial import Phase
+
+_PASSES_TO_CONFIRM_A_FIX = 2
+
+
+@dataclass(frozen=True)
+class Follower:
+    exam: Exam
+    ledger: Ledger
+    has_control: bool
+    standard: Standard
+
+    def follow(self, case: ExamCase) -> Finding:
+        if case.standing == "removed":
+            return Finding("accepted", note="removed") if case.acceptance else self._removed(case)
+        if case.acceptance:
+            return self._run_and_show(case, case.hash, "accepted")
+        if case.standing == "new":
+            return self._run_and_show(case, case.hash, "new")
+        finding = self._against_baseline(case)
+        if case.standing == "edited":
+            finding = self._with_edit(case, finding)
+        if finding.change == "drifted" and self.exam.policy.drift == "fail":
+            return finding._replace(regression=True)
+        return finding
+
+    def _candidate(self, case: ExamCase, phase: Phase) -> Series:
+        return self.ledger.series(case.id, case.hash, "candidate", phase)
+
+    def _control(self, case: ExamCase, phase: Phase) -> Series | None:
+        return self.ledger.series(case.id, case.hash, "control", phase) if self.has_control else None
+
+    def _run_and_show(self, case: ExamCase, definition: str, change: Change) -> Finding:
+        screen = self.ledger.series(case.id, definition, "candidate", "screen")
+        if len(screen.answers) >= self.exam.screens:
+            return Finding(change)
+        return Finding("errored" if screen.trials else "untested", screen.up_to(self.exam.screens))
+
+    def _with_edit(self, case: ExamCase, as_defined_on_base: Finding) -> Finding:
+        edit = self._run_and_show(case, case.edited_hash or case.hash, "edited")
+        if as_defined_on_base.regression:
+            return as_defined_on_base._replace(note="edited, and it fails as the base defines it")
+        if as_defined_on_base.gap:
+            return as_defined_on_base._replace(
+                needs=[*dict.fromkeys([*as_defined_on_base.needs, *edit.needs])]
+            )
+        return edit
+
+    def _against_baseline(self, case: ExamCase) -> Finding:
+        screen = self._candidate(case, "screen")
+        answers = screen.answers
+        if len(answers) < self.exam.screens:
+            if screen.stuck:
+                return judge_crash(screen, self._control(case, "confirm"), standard=self.standard)
+            suspect = bool(screen.last_errors) and screen.last_errors[-1].blameable
+            return Finding(
+                "errored" if screen.trials else "untested", screen.up_to(self.exam.screens), suspect=suspect
+            )
+        if 2 * sum(answers) > len(answers):
+            return self._passed(case, answers)
+        if usually_passes(case.history):
+            return self._confirm(case, reliable=is_reliable(case.history))
+        return self._behind(case, answers) if case.behind else _unflipped(case, answers)
+
+    def _passed(self, case: ExamCase, answers: list[bool]) -> Finding:
+        if not case.history or any(case.history) or not all(answers):
+            return _unflipped(case, answers)
+        reruns = self._candidate(case, "confirm")
+        if not all(reruns.answers):
+            return Finding("unstable")
+        if len(answers) + len(reruns.answers) > _PASSES_TO_CONFIRM_A_FIX:
+            return Finding("fixed")
+        if reruns.stuck:
+            return Finding("errored")
+        return Finding("fixed", reruns.more(1), confirmed=False)
+
+    def _confirm(self, case: ExamCase, *, reliable: bool) -> Finding:
+        reruns, control = self._candidate(case, "confirm"), self._control(case, "confirm")
+        finding = judge_suspect(reruns, control, reliable=reliable, standard=self.standard)
+        if finding.change == "errored":
+            return judge_crash(reruns, control, standard=self.standard)
+        return finding
+
+    def _behind(self, case: ExamCase, answers: list[bool]) -> Finding:
+        """It fails, and the baseline may not know of a fix that was merged since. Ask the base's code."""
+        probe = self._control(case, "probe")
+        if probe and (needs := probe.up_to(1)):
+            return Finding("inconclusive", needs, note="the run stopped before the base was tried")
+        if probe and probe.answers:
+            return self._confirm(case, reliable=True) if probe.answers[0] else _unflipped(case, answers)
+        if case.history:
+            return _unflipped(case, answers)
+        return Finding("inconclusive", note="no recorded outcome, and no control to ask")
+
+    def _removed(self, case: ExamCase) -> Finding:
+        lost = Finding("removed", note="it was passing, and is gone", regression=True)
+        if usually_passes(case.history):
+            return lost
+        probe = self._control(case, "probe") if case.behind else None
+        if probe and (needs := probe.up_to(1)):
+            return Finding("removed", needs)
+        if probe and any(probe.answers):
+            return lost
+        if case.history or (probe and probe.answers):
+            return Finding("removed", note="it was not passing")
+        return Finding("removed", note="no recorded outcome, and no control to ask", confirmed=False)
+
+
+def _unflipped(case: ExamCase, answers: list[bool]) -> Finding:
+    if case.entry is None and not case.history:
+        return Finding("new")
+    return Finding(steady_change([*case.history, *answers]))

@@ -1,0 +1,81 @@
+"""The trials so far, sorted by what they were run for."""
+
+from bisect import insort
+from collections.abc import Iterable
+
+from gate.model.trial import Fault, Phase, Request, Side, Trial
+
+ERRORS_TO_GIVE_UP = 3
+
+
+class Series:
+    """The trials of one definition of a case, on one side, in one phase."""
+
+    __slots__ = ("_key", "answers", "last_errors", "trials")
+
+    def __init__(self, key: tuple[str, str, Side, Phase]) -> None:
+        self._key = key
+        self.trials: list[Trial] = []
+        self.answers: list[bool] = []
+        """Errors are not answers, so they are left out."""
+        self.last_errors: list[Fault] = []
+        """The errors since the last answer."""
+
+    def add(self, trial: Trial) -> None:
+        # By index, not by arrival: a quick failure must not overtake a slow pass.
+        insort(self.trials, trial, key=lambda each: each.index)
+        self.answers, self.last_errors = [], []
+        for each in self.trials:
+            if each.error:
+                self.last_errors.append(each.error)
+            else:
+                self.answers.append(each.outcome == "pass")
+                self.last_errors = []
+
+    @property
+    def stuck(self) -> bool:
+        return len(self.last_errors) >= ERRORS_TO_GIVE_UP
+
+    def more(self, count: int) -> list[Request]:
+        start = self.trials[-1].index + 1 if self.trials else 0
+        return [Request(*self._key, number) for number in range(start, start + count)]
+
+    def up_to(self, answers: int) -> list[Request]:
+        """The trials that would bring it to this many answers, unless it keeps ending in errors."""
+        return [] if self.stuck else self.more(answers - len(self.answers))
+
+
+class Ledger:
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+        self.trials: list[Trial] = []
+        self.lasting_fault: Fault | None = None
+        """Set while the candidate's latest trial ended in a fault that would hit every case."""
+        self.control_fault: Fault | None = None
+        """Set once the control has shown that it cannot serve at all."""
+        self.control_passed = False
+        self.control_failed = False
+        """On a case that was expected to pass."""
+        self._series: dict[tuple[str, str, Side, Phase], Series] = {}
+        self._by_case: dict[tuple[str, Side], list[Trial]] = {}
+        for trial in trials:
+            self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        key = (trial.case, trial.hash, trial.side, trial.phase)
+        self._series.setdefault(key, Series(key)).add(trial)
+        self._by_case.setdefault((trial.case, trial.side), []).append(trial)
+        lasting = trial.error if trial.error and trial.error.lasting else None
+        if trial.side == "candidate":
+            self.lasting_fault = lasting
+        else:
+            self.control_fault = self.control_fault or lasting
+            self.control_passed |= trial.outcome == "pass"
+            self.control_failed |= trial.outcome == "fail" and trial.phase != "probe"
+
+    def series(self, case: str, definition: str, side: Side, phase: Phase) -> Series:
+        key = (case, definition, side, phase)
+        return self._series.get(key) or Series(key)
+
+    def of_case(self, case: str, side: Side) -> list[Trial]:
+        return self._by_case.get((case, side), [])

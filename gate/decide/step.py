@@ -1,0 +1,153 @@
+"""The one step that drives a check: from the exam and the trials so far to more trials, or the verdict."""
+
+import math
+from dataclasses import dataclass
+
+from gate.decide.confirm import FALSE_ALARM_RATE, Standard
+from gate.decide.control import vet_control
+from gate.decide.evidence import case_result, is_violation
+from gate.decide.finding import REGRESSED_UNCONFIRMED, Finding
+from gate.decide.follow import Follower
+from gate.decide.history import is_reliable, usually_passes
+from gate.decide.ledger import Ledger
+from gate.decide.limits import check_limits
+from gate.decide.verdict import Grounds, conclude
+from gate.decide.whole_suite import judge_suite
+from gate.model.exam import Exam, ExamCase
+from gate.model.record import Record, SuiteTest
+from gate.model.trial import Fault, Request
+
+ENOUGH_REGRESSIONS = 10
+"""Once the verdict is `fail`, confirming more than this tells the author nothing new."""
+
+Findings = list[tuple[ExamCase, Finding]]
+
+
+@dataclass(frozen=True)
+class _Progress:
+    findings: Findings
+    needs: list[Request]
+    no_control: str | None
+    suite_test: SuiteTest | None = None
+
+
+def next_step(exam: Exam, ledger: Ledger, stopped: str | None = None) -> list[Request] | Record:
+    """The trials to run next, or the record. `stopped` is the reason why no more trials can run."""
+    progress = _assess(exam, ledger)
+    if progress.needs and not stopped:
+        return progress.needs
+    results = [case_result(case, finding, exam, ledger) for case, finding in progress.findings]
+    broken_limits, unknown_limits = check_limits(exam, ledger)
+    halts = [f"the run stopped: {stopped}"] if stopped and progress.needs else []
+    if ledger.lasting_fault and any(result.gap for result in results):
+        halts.append(f"the target cannot answer: {ledger.lasting_fault.message}")
+    grounds = Grounds(
+        tolerance=exam.tolerance,
+        policy=exam.policy,
+        suite_test=progress.suite_test,
+        failures=broken_limits,
+        gaps=[*halts, *exam.gaps, *unknown_limits],
+        reviews=exam.reviews,
+    )
+    return conclude(results, grounds).model_copy(update={"no_control": progress.no_control})
+
+
+def _assess(exam: Exam, ledger: Ledger) -> _Progress:
+    no_control, canaries = vet_control(exam, ledger)
+    standard = Standard(FALSE_ALARM_RATE / _count_suspects(exam, ledger), exam.trials.confirm)
+    follower = Follower(exam, ledger, has_control=no_control is None, standard=standard)
+    findings = [(case, follower.follow(case)) for case in exam.cases]
+    if ledger.lasting_fault:
+        return _Progress(*_try_one_case(findings, ledger.lasting_fault, ledger), no_control)
+    if exam.suite_acceptance:
+        findings = [(case, _accept_routine(case, finding)) for case, finding in findings]
+
+    regressions = sum(finding.regression for _, finding in findings)
+    failed = regressions > exam.tolerance.allowed or any(is_violation(*pair, ledger) for pair in findings)
+    if failed and not canaries and sum(f.change == "regressed" for _, f in findings) >= ENOUGH_REGRESSIONS:
+        findings = [(case, _presume_regressed(case, f) if f.suspect else f) for case, f in findings]
+    if failed and exam.fail_fast:
+        return _Progress(findings, [], no_control)
+    needs = canaries or _next_trials(findings, exam, ledger)
+    if needs or failed or exam.suite_acceptance:
+        return _Progress(findings, needs, no_control)
+
+    left_out = ("regressed", "accepted", "drifted", "removed", "errored")
+    tested = [case for case, finding in findings if case.history and finding.change not in left_out]
+    suite_test, needs = judge_suite(tested, exam, ledger, has_control=no_control is None)
+    return _Progress(findings, needs, no_control, suite_test)
+
+
+def _count_suspects(exam: Exam, ledger: Ledger) -> int:
+    """If only some cases have been screened, the count is scaled up to the whole suite."""
+    suspects = screened = expected = 0
+    for case in exam.cases:
+        if case.standing == "removed":
+            continue
+        expected += 1
+        screen = ledger.series(case.id, case.hash, "candidate", "screen")
+        screened += bool(screen.trials)
+        if screen.trials and 2 * sum(screen.answers) <= len(screen.answers) and not case.acceptance:
+            probed = case.behind and any(ledger.series(case.id, case.hash, "control", "probe").answers)
+            suspects += probed or usually_passes(case.history)
+    return math.ceil(suspects * expected / screened) if suspects else 1
+
+
+def _next_trials(findings: Findings, exam: Exam, ledger: Ledger) -> list[Request]:
+    unsettled = [(case, finding) for case, finding in findings if finding.needs]
+    unscreened = [finding for _, finding in unsettled if finding.change == "untested"]
+    if unscreened and (not exam.fail_fast or len(unscreened) == len(unsettled)):
+        return [request for finding in unscreened[: exam.fail_fast] for request in finding.needs]
+
+    # Suspects go a few at a time, so that a change that breaks everything is cheap to turn away.
+    # Each one that is cleared makes room for another, so a noisy suite still runs at full width.
+    suspects = sorted((pair for pair in unsettled if pair[1].suspect), key=lambda pair: _likeliest(pair[0]))
+    confirmed = sum(finding.change == "regressed" for _, finding in findings)
+    cleared = sum(
+        not finding.needs and finding.change != "regressed" and len(ledger.of_case(case.id, "candidate")) > 1
+        for case, finding in findings
+    )
+    room = max(1, max(ENOUGH_REGRESSIONS, exam.tolerance.allowed + 1) - confirmed) + cleared
+    others = [pair for pair in unsettled if not pair[1].suspect and pair[1].change != "untested"]
+    return [request for _, finding in (*suspects[:room], *others) for request in finding.needs]
+
+
+def _likeliest(case: ExamCase) -> tuple[bool, bool]:
+    return not is_reliable(case.history), not usually_passes(case.history)
+
+
+def _try_one_case(findings: Findings, fault: Fault, ledger: Ledger) -> tuple[Findings, list[Request]]:
+    """The fault would hit every case, so one case is enough to tell whether the change caused it."""
+    unanswered = [
+        (case, finding)
+        for case, finding in findings
+        if case.standing in ("kept", "edited")
+        and not case.acceptance
+        and not ledger.series(case.id, case.hash, "candidate", "screen").answers
+    ]
+    witness = min(unanswered, key=lambda pair: _likeliest(pair[0]))[1] if unanswered else None
+    needs = list(witness.needs) if witness and fault.blameable else []
+    blamed = fault.blameable and witness is not None and witness.regression
+
+    def settle(case: ExamCase, finding: Finding) -> Finding:
+        if finding.change not in ("untested", "errored"):
+            return finding
+        found = _presume_regressed(case, finding) if blamed else Finding("errored")
+        return found._replace(note=fault.message) if finding.change == "untested" else found
+
+    return [(case, settle(case, finding)) for case, finding in findings], needs
+
+
+def _presume_regressed(case: ExamCase, finding: Finding) -> Finding:
+    if finding.change == "inconclusive" or (usually_passes(case.history) and not case.acceptance):
+        return REGRESSED_UNCONFIRMED
+    return Finding("errored")
+
+
+def _accept_routine(case: ExamCase, finding: Finding) -> Finding:
+    """Under `gate accept --suite` there is nothing to confirm. It covers wrong answers, not lost ones."""
+    if case.was_critical or case.critical or case.standing == "removed":
+        return finding
+    if finding.change == "inconclusive":
+        return Finding("accepted", confirmed=False)
+    return Finding("accepted") if finding.regression else finding

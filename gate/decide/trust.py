@@ -1,0 +1,134 @@
+"""Setting the exam. The base owns it, so a pull request cannot hide a regression by editing it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gate.decide.fingerprint import files_read, ignore_patterns
+from gate.decide.history import History, is_reliable, usually_passes
+from gate.model.baseline import Baseline, Entry
+from gate.model.case import Case
+from gate.model.exam import ExamCase
+from gate.model.paths import matches
+from gate.model.policy import Rules
+from gate.model.suite import Suite
+from gate.model.text import counted, listed, quote
+
+
+@dataclass(frozen=True)
+class Edition:
+    """The cases and the baseline of one side."""
+
+    cases: Mapping[str, Case]
+    baseline: Baseline
+
+
+def exam_cases(base: Edition, candidate: Edition, *, behind: bool) -> list[ExamCase]:
+    """Every case of either side. An acceptance counts only while the base's baseline lacks it."""
+    cases = []
+    for case_id in dict.fromkeys([*candidate.cases, *base.cases]):
+        old, new = base.cases.get(case_id), candidate.cases.get(case_id)
+        entry, offered = base.baseline.cases.get(case_id), candidate.baseline.cases.get(case_id)
+        case = _exam_case(case_id, old, new, entry, behind=behind)
+        cases.append(_accepted(case, new, offered) if offered != entry else case)
+    return cases
+
+
+def exam_cases_on_disk(edition: Edition) -> list[ExamCase]:
+    """With no other version to read, the baseline's hashes are all that is known of the old cases."""
+    cases = []
+    for case_id in dict.fromkeys([*edition.cases, *edition.baseline.cases]):
+        defined, entry = edition.cases.get(case_id), edition.baseline.cases.get(case_id)
+        if defined is None:
+            case = ExamCase(case_id, "", entry.history if entry else (), "removed", entry=entry)
+        else:
+            case = _exam_case(case_id, defined if entry else None, defined, entry, behind=False)
+            if entry and entry.hash not in (None, defined.hash):
+                case = replace(case, standing="edited", behind=False)
+        cases.append(_accepted(case, defined, entry))
+    return cases
+
+
+def _exam_case(
+    case_id: str, old: Case | None, new: Case | None, entry: Entry | None, *, behind: bool
+) -> ExamCase:
+    defined = old or new
+    assert defined is not None
+    was_critical, is_critical = (case is not None and case.risk == "critical" for case in (old, new))
+    demoted = was_critical and new is not None and not is_critical
+    edited_hash = new.hash if old and new and new.hash != old.hash else None
+    history = entry.history if old and entry and entry.hash in (None, old.hash) else ()
+    return ExamCase(
+        id=case_id,
+        hash=defined.hash,
+        history=history,
+        standing="new"
+        if not old
+        else "removed"
+        if not new
+        else "edited"
+        if edited_hash or demoted
+        else "kept",
+        behind=behind or not history,
+        critical=was_critical or is_critical,
+        edited_hash=edited_hash,
+        was_critical=was_critical,
+        demoted=demoted,
+        entry=entry if old else None,
+        file=new.file if new else None,
+        line=new.line if new else None,
+    )
+
+
+def _accepted(case: ExamCase, defined: Case | None, entry: Entry | None) -> ExamCase:
+    """An acceptance covers the very definition that it was written for."""
+    if not (entry and entry.accepted) or entry.hash != (defined.hash if defined else None):
+        return case
+    if defined is None:
+        return replace(case, acceptance=entry.accepted)
+    critical = defined.risk == "critical"
+    return replace(case, acceptance=entry.accepted, hash=defined.hash, edited_hash=None, critical=critical)
+
+
+def weakened_entries(candidate: Baseline, cases: Sequence[ExamCase]) -> list[str]:
+    """The cases that the candidate's baseline would protect less, once it is merged."""
+
+    def offered(case: ExamCase) -> History:
+        entry = candidate.cases.get(case.id)
+        return entry.history if entry and entry.hash in (None, case.hash) else ()
+
+    kept = [case for case in cases if case.standing == "kept" and not case.acceptance]
+    return [case.id for case in kept if is_weaker(offered(case), case.history)]
+
+
+def is_weaker(new: History, old: History) -> bool:
+    return (is_reliable(new), usually_passes(new)) < (is_reliable(old), usually_passes(old))
+
+
+def review_reasons(base: Rules, candidate: Rules, weakened: list[str]) -> Iterator[str]:
+    before, after = _flat(base), _flat(candidate)
+    changes = [
+        f"`{key}` from {quote(before[key])} to {quote(after[key])}"
+        for key in before
+        if before[key] != after[key]
+    ]
+    if changes:
+        yield f"the policy changes once this is merged: {', '.join(changes)}"
+    if weakened:
+        yield f"the baseline is weakened for {counted(len(weakened), 'case')}: {listed(weakened)}"
+
+
+def _flat(rules: Rules) -> dict[str, object]:
+    sections = {"policy": rules.policy.model_dump(), "trials": rules.trials.model_dump()}
+    flat = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    return {**flat, "ignore": sorted(rules.ignore)}
+
+
+def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candidate: Suite) -> bool:
+    """Whether the base's `ignore` covers the change. It never covers the exam, or what the target reads."""
+    exam = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
+    patterns = ignore_patterns(base)
+    return (
+        bool(changed)
+        and all(path not in exam and matches(path, patterns) for path in changed)
+        and not files_read(base, baseline.files or (), changed)
+    )
