@@ -1,0 +1,1 @@
+"""Reading and writing files: decoding, parsing with places, limits and atomic writes."""

@@ -1,0 +1,94 @@
+"""Files on disk."""
+
+import glob
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate.errors import InputError
+from gate.model.hashing import blob_id
+
+
+@dataclass(frozen=True)
+class DiskTree:
+    root: Path
+
+    def read(self, path: str) -> bytes | None:
+        try:
+            return (self.root / path).read_bytes()
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        except OSError as error:
+            problem = f"it cannot be read: {error.strerror}".lower()
+            raise InputError(file=self.label(path), problem=problem, fix="Name a readable file.") from None
+
+    def find(self, pattern: str) -> list[str]:
+        found = glob.glob(pattern, root_dir=self.root, recursive=True, include_hidden=True)
+        return sorted({path for path in found if (self.root / path).is_file()})
+
+    def label(self, path: str) -> str:
+        return display_path(self.root / path)
+
+    def snapshot(self, paths: Iterable[str]) -> dict[str, str]:
+        """For a folder outside git: the given files, and those in the given folders."""
+        files = {
+            file
+            for path in paths
+            for file in (self.find(f"{glob.escape(path)}**") if path.endswith("/") else [path])
+        }
+        own = (
+            os.path.normpath(path)
+            for path in files
+            if "__pycache__" not in path and (self.root / path).is_file()
+        )
+        return {path: blob_id(self.read(path) or b"") for path in own}
+
+
+def display_path(path: Path) -> str:
+    """Relative to the working directory where it lies below it."""
+    relative = os.path.relpath(path)
+    return os.path.abspath(path) if relative.startswith("..") else relative
+
+
+def require_writable(path: Path) -> None:
+    """Refuse now, and not after the calls have been paid for."""
+    if path.exists() and not path.is_dir() and os.access(path, os.W_OK):
+        return
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if path.exists() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        fix = "Name a file in a folder that you can write to."
+        raise InputError(file=display_path(path), problem="it cannot be written", fix=fix)
+
+
+def write_atomically(path: Path, pieces: Iterable[str]) -> None:
+    """Readers see the old file or the whole new one, whatever happens on the way."""
+    try:
+        if path.exists() and not path.is_file():  # /dev/stdout, or a pipe
+            _write(path, pieces, "w")
+        else:
+            _replace(path.resolve(), pieces)
+    except OSError as error:
+        problem = f"it cannot be written: {error.strerror}".lower()
+        raise InputError(
+            file=display_path(path), problem=problem, fix="Check its folder and the free space."
+        ) from None
+
+
+def _replace(path: Path, pieces: Iterable[str]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        _write(draft, pieces, "x")
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(path: Path, pieces: Iterable[str], mode: str) -> None:
+    with path.open(mode, encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.writelines(pieces)

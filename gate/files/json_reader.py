@@ -1,0 +1,141 @@
+"""JSON and JSON Lines, with lines for error messages. A repeated key is an error."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gate.errors import InputError
+from gate.files.document import MOST_NESTING, Document, Location
+
+_BETWEEN_VALUES = re.compile(r"[\s,:]*")
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|([\[{])|([\]}])')
+_DECODER = json.JSONDecoder()
+
+
+class _RefusedError(Exception):
+    """Valid to Python's parser, but not to us. It holds the problem, the fix and the text to find."""
+
+
+@dataclass(frozen=True)
+class _JsonDocument(Document):
+    text: str = ""
+    _children: dict[int, dict[str | int, tuple[int, int]]] = field(default_factory=dict)
+
+    def line(self, location: Location) -> int | None:
+        start, line = _skip(self.text, 0), None
+        first_line = self.text.count("\n", 0, start) + 1
+        for step in location:
+            if start not in self._children:
+                self._children[start] = dict(_scan(self.text, start, line or first_line))
+            if step not in self._children[start]:
+                break
+            start, line = self._children[start][step]
+        return line
+
+
+@dataclass(frozen=True)
+class RowsDocument(Document):
+    """A list, with one line or row of the file for each item."""
+
+    lines: tuple[int, ...] = ()
+
+    def line(self, location: Location) -> int | None:
+        return self.lines[location[0]] if location and isinstance(location[0], int) else None
+
+
+def parse_json(text: str, file: str) -> Document:
+    if not text.strip():
+        raise InputError(file=file, problem="the file is empty", fix="Check the step that writes it.")
+    return _JsonDocument(file, _load(text, file, first_line=1), text)
+
+
+def parse_json_lines(text: str, file: str) -> Document:
+    # Not splitlines(): a JSON string may hold U+2028.
+    rows = [
+        (number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1) if line.strip()
+    ]
+    values = [_load(line, file, first_line=number) for number, line in rows]
+    return RowsDocument(file, values, tuple(number for number, _ in rows))
+
+
+def _load(text: str, file: str, first_line: int) -> Any:
+    def place(offset: int) -> str:
+        return f"line {first_line + text.count(chr(10), 0, offset)}"
+
+    if (offset := _too_deep(text)) is not None:
+        problem = f"it is nested more than {MOST_NESTING} deep"
+        raise InputError(file=file, place=place(offset), problem=problem, fix="Flatten it.")
+    try:
+        return json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite)
+    except json.JSONDecodeError as error:
+        conflict = text.startswith(("<<<<<<<", "======="), error.pos)
+        raise InputError(
+            file=file,
+            place=f"{place(error.pos)}, column {error.colno}",
+            problem=f"this is not valid JSON: {error.msg.removesuffix(' at').lower()}",
+            fix="Resolve the merge conflict." if conflict else "Check the quotes, commas and brackets there.",
+        ) from None
+    except _RefusedError as error:
+        problem, fix, spelling = error.args
+        raise InputError(
+            file=file, place=place(max(0, text.rfind(spelling))), problem=problem, fix=fix
+        ) from None
+    except ValueError:
+        raise InputError(
+            file=file, problem="it holds a number that is too long", fix="Put it in quotes."
+        ) from None
+
+
+def _too_deep(text: str) -> int | None:
+    if text.count("[") + text.count("{") <= MOST_NESTING:
+        return None
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token.lastindex:
+            depth += 1 if token[1] else -1
+            if depth > MOST_NESTING:
+                return token.start()
+    return None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise _RefusedError(
+                    f"the key `{key}` appears twice", "Keep one of them.", json.dumps(key, ensure_ascii=False)
+                )
+            seen.add(key)
+    return mapping
+
+
+def _finite(spelling: str) -> float:
+    if not math.isfinite(number := float(spelling)):
+        raise _RefusedError(f"`{spelling}` is not a number that JSON can hold", "Put it in quotes.", spelling)
+    return number
+
+
+def _skip(text: str, offset: int) -> int:
+    gap = _BETWEEN_VALUES.match(text, offset)
+    return gap.end() if gap else offset
+
+
+def _scan(text: str, start: int, line: int) -> Iterator[tuple[str | int, tuple[int, int]]]:
+    """The offset and line of each value in the list or object that opens at `start`."""
+    if text[start] not in "[{":
+        return
+    offset, counted_to, index = _skip(text, start + 1), start, 0
+    while text[offset] not in "]}":
+        key: str | int = index
+        if text[start] == "{":
+            key, end = _DECODER.raw_decode(text, offset)
+            offset = _skip(text, end)
+        line += text.count("\n", counted_to, offset)
+        yield key, (offset, line)
+        counted_to, index = offset, index + 1
+        offset = _skip(text, _DECODER.raw_decode(text, offset)[1])

@@ -1,0 +1,44 @@
+"""The baseline file. It is made for diffs: sorted, one case a line, with no timestamps or totals."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from gate.files.disk import write_atomically
+from gate.files.json_reader import parse_json
+from gate.files.own import baseline_from
+from gate.files.text import decode
+from gate.model.baseline import BASELINE_VERSION, Baseline
+from gate.model.paths import Tree
+
+# JSON forbids a comma after the last entry. Without this line, adding a case at the end would change the
+# line before it, and two branches that add distant cases could conflict.
+_LAST_LINE = '"": null'
+
+
+def load_baseline(tree: Tree, path: str) -> Baseline | None:
+    """None if there is no such file."""
+    content, file = tree.read(path), tree.label(path)
+    return None if content is None else baseline_from(parse_json(decode(content, file), file))
+
+
+def save_baseline(path: Path, baseline: Baseline) -> None:
+    write_atomically(path, (f"{line}\n" for line in _lines(baseline)))
+
+
+def _lines(baseline: Baseline) -> Iterator[str]:
+    yield "{"
+    yield f'"version": {BASELINE_VERSION},'
+    for key, value in baseline.model_dump(
+        mode="json", exclude={"version", "cases"}, exclude_none=True
+    ).items():
+        yield f"{_json(key)}: {_json(value)},"
+    yield '"cases": {'
+    for case, entry in sorted(baseline.cases.items()):
+        yield f"{_json(case)}: {_json(entry.model_dump(mode='json', exclude_defaults=True))},"
+    yield _LAST_LINE
+    yield "}}"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
