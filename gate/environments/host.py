@@ -1,0 +1,65 @@
+"""The machine that the user's code runs on."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from gate.errors import InputError
+from gate.model.config import Setup
+from gate.model.environment import Environment
+
+_PRIVATE_PREFIXES = ("INPUT_", "ACTIONS_", "GIT_CONFIG_")
+_PRIVATE_NAMES = {
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GITHUB_ENV",
+    "GITHUB_OUTPUT",
+    "GITHUB_PATH",
+    "GITHUB_STATE",
+    "GITHUB_STEP_SUMMARY",
+}
+
+
+class Host:
+    """The caller's own machine: both sides run as the caller, on the packages that are installed."""
+
+    installs_dependencies = False
+    """Whether each side gets the Python dependencies that its own checkout names."""
+
+    async def prepare(
+        self, setup: Setup, root: Path, folder: Path, candidate_root: Path | None = None
+    ) -> Environment:
+        """`candidate_root` is given for a control. Raises TrialError if the side cannot be set up."""
+        # A virtual environment is not committed, so a control uses the one in the candidate's checkout.
+        home = candidate_root or root
+        python = find_interpreter(setup, home, home / folder.relative_to(root))
+        return Environment(root, folder, python, user_variables(os.environ), candidate_root=candidate_root)
+
+
+def user_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """The caller's variables, without the runner's credentials and the files that steer a workflow."""
+    kept = {
+        name: value
+        for name, value in variables.items()
+        if name not in _PRIVATE_NAMES and not name.startswith(_PRIVATE_PREFIXES)
+    }
+    if search_path := kept.get("PYTHONPATH"):  # the code runs in another working directory
+        kept["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
+    return kept
+
+
+def find_interpreter(setup: Setup, root: Path, folder: Path) -> str:
+    """`target.interpreter`, the active virtual environment, the nearest .venv, or else the gate's own."""
+    if named := setup.target.interpreter:
+        if found := shutil.which(folder / named if os.sep in named else named):
+            return found
+        problem, fix = f"there is no interpreter `{named}`", "Name one on PATH, or by its path from gate.yml."
+        raise InputError(file=setup.config_label, place="target.interpreter", problem=problem, fix=fix)
+    homes = [each / ".venv" for each in (folder, *folder.parents) if each.is_relative_to(root)]
+    if active := os.environ.get("VIRTUAL_ENV"):
+        homes.insert(0, Path(active))
+    return next(
+        (str(home / "bin/python") for home in homes if (home / "bin/python").exists()), sys.executable
+    )

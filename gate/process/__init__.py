@@ -1,0 +1,1 @@
+"""Starting the user's processes, and talking to a worker."""

@@ -1,0 +1,124 @@
+"""A function of the user's, served by as many workers as its isolation needs."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from gate.model.answer import Usage
+from gate.model.environment import Environment
+from gate.model.reading import Reading
+from gate.model.target import Isolation
+from gate.model.trial import Fault, TrialError, fault_for_status
+from gate.process.spawn import describe_exit
+from gate.process.worker import Message, Worker
+
+# A tight time-out for trials must not cut off heavy imports.
+_LEAST_SECONDS_TO_IMPORT = 20
+# A forking worker enforces the time-out itself. This covers one that has stopped answering.
+_GRACE_SECONDS = 10
+
+
+class MissingFunctionError(Exception):
+    """The module or the function does not exist."""
+
+
+@dataclass(frozen=True)
+class FunctionSpec:
+    name: str
+    timeout: float
+    params: dict[str, JsonValue] = field(default_factory=dict)
+    isolation: Isolation = "fork"
+    reset: str | None = None
+
+
+class RemoteFunction:
+    def __init__(self, spec: FunctionSpec, environment: Environment) -> None:
+        self.reading = Reading()
+        self._spec = spec
+        self._environment = environment
+        self._workers: list[Worker] = []
+        self._idle: list[Worker] = []
+        self._starting = asyncio.Lock()
+        self._cannot_start: Fault | None = None
+        # A reset would wipe the state of a trial in flight, so each needs a worker to itself.
+        self._one_each = spec.isolation == "shared" and spec.reset is not None
+
+    async def call(self, *arguments: JsonValue) -> tuple[JsonValue, float]:
+        """The result, and the milliseconds that it took. Raises TrialError if there is none."""
+        spec, alone = self._spec, self._one_each
+        worker = await self._lone_worker() if alone else await self._common_worker()
+        request = {"arguments": arguments, "timeout": spec.timeout, "alone": alone}
+        reply = await worker.ask(request, spec.timeout + (_GRACE_SECONDS if spec.isolation == "fork" else 0))
+        error = reply.get("error")
+        if error and error["kind"] in ("stuck", "died"):
+            if not alone and (worker.busy or self._one_each):
+                # Any trial in the worker could be the culprit. From now on each runs alone, which will tell.
+                self._one_each = True
+                error = {"kind": "displaced", "message": "another trial stopped the worker that it shared"}
+            await worker.close()
+        elif alone:
+            self._idle.append(worker)
+        if error:
+            raise TrialError(_fault(error, spec.timeout))
+        return reply["result"], reply["latency_ms"]
+
+    async def _common_worker(self) -> Worker:
+        async with self._starting:
+            if self._workers and self._workers[-1].alive:
+                return self._workers[-1]
+            return await self._start()
+
+    async def _lone_worker(self) -> Worker:
+        while self._idle:
+            if (worker := self._idle.pop()).alive:
+                return worker
+        return await self._start()
+
+    async def _start(self) -> Worker:
+        spec = self._spec
+        if self._cannot_start:
+            raise TrialError(self._cannot_start, Usage(calls=0))
+        worker = Worker(self._environment, self._hear)
+        self._workers.append(worker)
+        settings = {
+            "function": spec.name,
+            "params": spec.params,
+            "reset": spec.reset,
+            "isolation": spec.isolation,
+        }
+        timeout = max(spec.timeout, _LEAST_SECONDS_TO_IMPORT)
+        error = (await worker.start(settings, timeout)).get("error")
+        if not error:
+            return worker
+        await worker.close()
+        if error["kind"] == "missing":
+            raise MissingFunctionError(error["message"])
+        fault = _fault(error, timeout)
+        fault = fault.model_copy(
+            update={"message": f"on import: {fault.message}", "lasting": not fault.passing}
+        )
+        self._cannot_start = fault if fault.lasting else None
+        raise TrialError(fault, Usage(calls=0))
+
+    def _hear(self, message: Message) -> None:
+        self.reading.read.update(message.get("read", ()))
+        self.reading.written.update(message.get("written", ()))
+        self.reading.copied.update(message.get("copied", ()))
+        self.reading.complete &= "spawned" not in message
+
+    async def close(self) -> None:
+        with contextlib.suppress(OSError):
+            await asyncio.gather(*(worker.close() for worker in self._workers))
+
+
+def _fault(error: Message, timeout: float) -> Fault:
+    match error["kind"]:
+        case "timeout" | "stuck":
+            return Fault(kind="timeout", message=f"no answer in {timeout:g} s")
+        case "exit" | "died":
+            return Fault(kind="crash", message=f"its process {describe_exit(error['code'])}")
+        case "http":
+            return fault_for_status(error["status"], error["message"], error["retry_after"])
+    return Fault(kind=error["kind"], message=error["message"])

@@ -1,0 +1,115 @@
+"""Loading the user's function, calling it, and turning what comes back into a reply."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import enum
+import importlib
+import inspect
+import json
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .channel import Message, encode
+from .faults import describe
+from .watch import Watch
+
+
+class MissingError(Exception):
+    """gate.yml names a module or a function that does not exist."""
+
+
+class UserFunction:
+    def __init__(self, settings: Message, watch: Watch) -> None:
+        self._function = _load(settings["function"])
+        self._reset = _load(settings["reset"]) if settings["reset"] else None
+        self._params = settings["params"]
+        self._root = settings["watch"]
+        self._watch = watch
+        self.limit: int = settings["limit"]
+        self.is_async = inspect.iscoroutinefunction(self._function)
+
+    def call(self, request: Message, wait: Callable[[Any], Any]) -> bytes:
+        """`wait` runs an awaitable to its end."""
+
+        def finished(result: Any) -> Any:
+            return wait(result) if inspect.isawaitable(result) else result
+
+        try:
+            if self._reset:
+                finished(self._reset())
+            started = time.perf_counter()
+            return self._reply(request, finished(self._start(request)), started)
+        except BaseException as error:
+            return self._failure(request, error)
+
+    async def call_async(self, request: Message) -> bytes:
+        try:
+            if self._reset and inspect.isawaitable(resetting := self._reset()):
+                await resetting
+            started = time.perf_counter()
+            return self._reply(request, await self._start(request), started)
+        except BaseException as error:
+            return self._failure(request, error)
+
+    def _start(self, request: Message) -> Any:
+        return self._function(*request["arguments"], **copy.deepcopy(self._params))
+
+    def _reply(self, request: Message, result: Any, started: float) -> bytes:
+        latency_ms = 1000 * (time.perf_counter() - started)
+        try:
+            body = json.dumps(result, default=_plain, allow_nan=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            return self._error(request, {"kind": "crash", "message": f"its result is not JSON: {error}"})
+        if len(body) > self.limit:
+            return self._error(request, too_large(self.limit))
+        rest = encode({"id": request["id"], "latency_ms": latency_ms, **self._watch.news()})
+        return b'{"result":%b,%b' % (body.encode(), rest[1:])
+
+    def _failure(self, request: Message, error: BaseException) -> bytes:
+        return self._error(request, describe(error, self._root))
+
+    def _error(self, request: Message, error: Message) -> bytes:
+        return encode({"id": request["id"], "error": error, **self._watch.news()})
+
+
+def too_large(limit: int) -> Message:
+    return {"kind": "crash", "message": f"its result is over the limit of {limit // 2**20} MB"}
+
+
+def _load(name: str) -> Callable[..., Any]:
+    module_name, _, path = name.partition(":")
+    try:
+        found: Any = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if f"{module_name}.".startswith(f"{error.name}."):
+            raise MissingError(f"there is no module `{module_name}`") from None
+        raise
+    for attribute in path.split("."):
+        found = getattr(found, attribute, None)
+    if not callable(found):
+        raise MissingError(f"the module `{module_name}` has no function `{path}`")
+    function: Callable[..., Any] = found
+    return function
+
+
+def _plain(value: Any) -> Any:
+    """The JSON form of what targets commonly return. Anything else is an error, never its repr."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)
+    for method in ("tolist", "isoformat"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if type(value).__module__.partition(".")[0] in ("decimal", "uuid", "pathlib"):
+        return str(value)
+    raise TypeError(f"it holds a {type(value).__name__}")

@@ -1,0 +1,45 @@
+"""The worker's life: import the user's function, then answer until the gate hangs up."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .channel import Channel, Message, encode, leave
+from .faults import describe
+from .function import MissingError, UserFunction
+from .watch import Watch
+
+
+def serve(descriptor: int) -> None:
+    channel = Channel(descriptor)
+    try:
+        messages: list[Message] = []
+        while not messages:
+            messages = channel.receive()
+        _serve(channel, messages[0])
+    except EOFError:
+        leave()
+
+
+def _serve(channel: Channel, settings: Message) -> None:
+    # Before the user's folder joins sys.path, where a module could shadow one of the standard library's.
+    if settings["isolation"] == "fork":
+        from .forking import serve_requests
+    else:
+        from .sharing import serve_requests
+
+    folder = settings["folder"]
+    os.chdir(folder)
+    sys.path.insert(0, folder)
+    watch = Watch(settings["watch"], settings["candidate_root"])
+    try:
+        function = UserFunction(settings, watch)
+    except MissingError as error:
+        channel.send(encode({"error": {"kind": "missing", "message": str(error)}}))
+    except BaseException as error:
+        channel.send(encode({"error": describe(error, settings["watch"]), **watch.news()}))
+    else:
+        channel.send(encode({"ready": True, **watch.news()}))
+        serve_requests(channel, function)
+    raise EOFError
