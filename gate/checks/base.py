@@ -1,0 +1,51 @@
+"""What every check is: data, and one method."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, Field
+
+from gate.model.answer import Answer
+from gate.model.base import Settings
+from gate.model.case import CheckSpec
+from gate.model.trial import Grade
+
+
+def _listed(given: object) -> object:
+    # One text is one phrase. It is never split at commas.
+    return [given] if isinstance(given, str) else given
+
+
+Names = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
+Phrases = Annotated[Names, Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class Written:
+    """What stands after a check's key."""
+
+    value: Any
+    typed: Any
+    """The same, with numbers and booleans as the text that was typed."""
+    read: Callable[[str], Any]
+    """Parses a file that the check names, relative to gate.yml."""
+
+
+class Check(Settings):
+    key: ClassVar[str]
+    """Its name in `expect`."""
+
+    @classmethod
+    def parse(cls, written: Written) -> Self:
+        """By default what is written is the value of the first field."""
+        return cls.model_validate({next(iter(cls.model_fields)): written.value})
+
+    @abstractmethod
+    def grade(self, answer: Answer) -> Grade:
+        """A reason says in a few words what was expected and what came."""
+
+    def spec(self) -> CheckSpec:
+        """The names of the fields are part of every case's hash, so they can never change."""
+        return CheckSpec(self.key, self.model_dump(mode="json", exclude_defaults=True, by_alias=True))

@@ -1,0 +1,37 @@
+"""Limits on what one trial may take."""
+
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from gate.checks.base import Check
+from gate.model.answer import Answer
+from gate.model.text import dollars
+from gate.model.trial import Grade
+
+
+class MaxCost(Check):
+    """`max_cost_usd`: a trial may cost this much."""
+
+    key = "max_cost_usd"
+    usd: NonNegativeFloat
+
+    def grade(self, answer: Answer) -> Grade:
+        cost, expected = answer.usage.usd, f"expected a cost of at most {dollars(self.usd)}"
+        if cost is None:
+            return Grade.unknown(f"{expected}, but the cost is unknown: return it as `usage.usd`")
+        return (
+            Grade.passed()
+            if round(cost, 12) <= self.usd
+            else Grade.failed(f"{expected}, got {dollars(cost)}")
+        )
+
+
+class MaxLatency(Check):
+    """`max_latency_ms`: the target may take this long. Start-up and imports do not count."""
+
+    key = "max_latency_ms"
+    ms: PositiveFloat
+
+    def grade(self, answer: Answer) -> Grade:
+        if answer.latency_ms <= self.ms:
+            return Grade.passed()
+        return Grade.failed(f"expected at most {self.ms:,g} ms, took {answer.latency_ms:,.0f} ms")
