@@ -1,0 +1,21 @@
+"""The `gate` command: arguments in, exit code out. Each command imports what it needs when it runs."""
+
+import click
+
+from gate import __version__
+from gate.cli.baselines import accept, record
+from gate.cli.judging import check, compare
+from gate.cli.options import Gate
+
+
+@click.group(cls=Gate, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="flipgate")
+def main() -> None:
+    """Which cases did this change break?
+
+    Exits 0 for pass and review, 1 for fail, 2 for bad input and 3 for incomplete.
+    """
+
+
+for command in (record, check, compare, accept):
+    main.add_command(command)

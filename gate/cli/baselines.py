@@ -1,0 +1,67 @@
+"""The commands that write the baseline."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gate.cli.options import FILE, config_option, json_option, show, variant_option, wants_colour
+
+
+@click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@config_option
+@variant_option
+@click.option("--trials", type=click.IntRange(min=1), help="Trials a case, in place of trials.baseline.")
+@click.option("--output", type=FILE, help="Write the baseline here, and leave the suite's own alone.")
+@json_option
+def record(json_file: Path | None, **options: Any) -> None:
+    """Run the cases, or those named, and write the baseline."""
+    from gate.cli.progress import choose_progress
+    from gate.files.disk import display_path
+    from gate.model.text import listed
+    from gate.pipeline import record as pipeline
+    from gate.pipeline.benches import Surroundings
+    from gate.pipeline.outputs import ReportFiles
+    from gate.reports.terminal import render_recording
+    from gate.store.journal import Journal
+
+    files = ReportFiles(json_file)
+    files.require_writable()
+    with Journal() as journal:
+        done = pipeline.record(
+            pipeline.RecordOptions(**options), Surroundings(journal, progress=choose_progress())
+        )
+        files.write(done.record, journal)
+    file = display_path(done.file)
+    if done.record.verdict != "pass":
+        outcome = [f"{file} was not written: a baseline holds answers only."]
+    else:
+        outcome = [f"Weaker than before: {listed(list(done.weakened), 12)}."] if done.weakened else []
+        outcome.append(f"Wrote {file}. Commit it." if done.changed else f"{file} is unchanged.")
+    show(render_recording(done.record, outcome, colour=wants_colour()))
+    sys.exit(done.record.exit_code)
+
+
+@click.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@config_option
+@click.option("--reason", required=True, help="Why the change is intended. Reviewers see it.")
+@click.option("--suite", is_flag=True, help="Accept every routine regression of this version of the target.")
+@click.option("--variant", metavar="NAME", help="With --suite, the variant that is accepted.")
+def accept(reason: str, **options: Any) -> None:
+    """Write an intended change into the baseline. It makes no call."""
+    from gate.files.disk import display_path
+    from gate.model.text import counted
+    from gate.pipeline import accept as pipeline
+
+    if not options["ids"] and not options["suite"]:
+        raise click.UsageError("Name the cases to accept, or give --suite.")
+    if not reason.strip():
+        raise click.UsageError("--reason is empty. Say why the change is intended.")
+    file = pipeline.accept(pipeline.AcceptOptions(reason.strip(), **options))
+    what = [counted(len(set(options["ids"])), "case")] * bool(options["ids"]) + ["the suite"] * options[
+        "suite"
+    ]
+    show(f"Accepted {' and '.join(what)} in {display_path(file)}. Commit it with the change.\n")

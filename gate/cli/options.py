@@ -1,0 +1,99 @@
+"""What the commands share: their options, and how they end."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gate.errors import GitError, InputError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+config_option = click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    default="gate.yml",
+    help="The suite's gate.yml.",
+)
+variant_option = click.option("--variant", metavar="NAME", help="Run this variant of the target.")
+json_option = click.option("--json", "json_file", type=FILE, help="Write the record to this file.")
+markdown_option = click.option(
+    "--markdown", "markdown_file", type=FILE, help="Write the comment to this file."
+)
+
+
+class ToleranceType(click.ParamType[int | str]):
+    name = "tolerance"
+
+    def __init__(self, *words: str) -> None:
+        self._words = words
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int | str:
+        from gate.model.policy import TOLERANCE_FIX, read_tolerance
+
+        tolerance = value if value in self._words else read_tolerance(value)
+        if tolerance is None:
+            self.fail(f"{value!r} is not a tolerance. {TOLERANCE_FIX}", param, ctx)
+        return tolerance
+
+
+class Gate(click.Group):
+    """Turns the faults that a user can mend into a message and an exit code."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # As with Ctrl-C, the stack unwinds and takes its temporary files with it.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            _complain(f"{error.where}: {error.problem}.", error.fix)
+            ctx.exit(2)
+        except GitError as error:
+            _complain(*str(error).splitlines())
+            ctx.exit(3)
+        except KeyboardInterrupt:
+            _complain("interrupted.")
+            ctx.exit(3)
+
+
+class ManyValues(click.Command):
+    """Lets a repeatable option take several values at once, as a shell's glob gives them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        repeatable = {name for param in self.params if param.multiple for name in param.opts}
+        spread: list[str] = []
+        flag = None
+        for argument in args:
+            if argument.startswith("-"):
+                flag = name if (name := argument.partition("=")[0]) in repeatable else None
+            elif flag and spread[-1] != flag:
+                spread.append(flag)
+            spread.append(argument)
+        return super().parse_args(ctx, spread)
+
+
+def wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+
+
+def show(text: str) -> None:
+    """Whatever the terminal's encoding, the report is printed and the exit code is the verdict's."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _complain(first: str, *more: str) -> None:
+    from gate.reports.escape import for_log
+
+    click.echo("\n".join(map(for_log, (f"Error: {first}", *more))), err=True)

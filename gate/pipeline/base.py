@@ -1,0 +1,88 @@
+"""The base: the suite and the baseline at the commit that the change is compared with."""
+
+import contextlib
+from dataclasses import dataclass
+
+from gate.errors import InputError
+from gate.files.disk import DiskTree
+from gate.git.revision import RevisionTree
+from gate.model.baseline import Baseline
+from gate.model.suite import Suite
+from gate.pipeline.project import Project
+from gate.store.baseline import load_baseline
+from gate.suite import load_suite
+
+
+@dataclass(frozen=True)
+class Base:
+    tree: RevisionTree
+    description: str
+    suite: Suite | None = None
+    """None if the base has none, or an invalid one."""
+    baseline: Baseline | None = None
+    invalid: InputError | None = None
+
+
+def named_base(project: Project, revision: str, name: str | None = None) -> Base:
+    """A base that cannot be had is an error. It is never taken for one without a baseline."""
+    if project.repository is None:
+        problem = f"`{project.folder.name}` is not in a git repository"
+        raise InputError(
+            file="--base", problem=problem, fix="Leave it out, to compare with the files on disk."
+        )
+    commit = project.repository.commit(revision)
+    if commit is None:
+        fix = "Check the name. In a shallow clone, fetch it first: `git fetch --depth=1 origin BRANCH`."
+        raise InputError(file="--base", problem=f"git has no commit `{revision}`", fix=fix)
+    name = name or revision
+    return _load(
+        project, commit, f"commit {commit[:7]}" if commit.startswith(name) else f"`{name}` at {commit[:7]}"
+    )
+
+
+def default_base(project: Project) -> Base | None:
+    """The merge base with the default branch, if that holds a baseline."""
+    repository = project.repository
+    branch = repository and repository.default_branch()
+    commit = repository and branch and repository.merge_base(branch)
+    if not commit:
+        return None
+    base = _load(project, commit, f"{commit[:7]}, the merge base with `{branch}`")
+    return base if base.baseline or (base.invalid and project.baseline) else None
+
+
+def _load(project: Project, commit: str, description: str) -> Base:
+    assert project.repository is not None
+    tree = RevisionTree(project.repository, commit, DiskTree(project.root))
+    suite, baseline, invalid = None, None, None
+    try:
+        suite = _find_suite(project, tree)
+    except InputError as error:
+        invalid = error
+    if suite or invalid:
+        try:
+            baseline = load_baseline(tree, (suite or project.suite).baseline_path)
+        except InputError as error:
+            invalid = invalid or error
+    return Base(tree, description, suite, baseline, invalid)
+
+
+def _find_suite(project: Project, tree: RevisionTree) -> Suite | None:
+    """By its path, else by a rename, its name, or its cases: moving a suite must not shed its baseline."""
+    path = project.suite.path
+    if tree.read(path) is not None:
+        return load_suite(tree, path)
+    if old_path := tree.repository.renamed_from(tree.commit, path):
+        return load_suite(tree, old_path)
+    others = []
+    for other in tree.search(r"""(^|[{,])[[:space:]]*["']?target["']?[[:space:]]*:""", "*.yml", "*.yaml"):
+        with contextlib.suppress(InputError):
+            others.append(load_suite(tree, other))
+    name = project.suite.config.name
+    named = [suite for suite in others if name and suite.config.name == name]
+    gone = [
+        suite
+        for suite in others
+        if suite.path not in project.snapshot and suite.cases.keys() & project.suite.cases.keys()
+    ]
+    return next(iter(named or gone), None)

@@ -1,0 +1,100 @@
+"""Setting up the two sides of a run."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from gate.decide.control import shared_change
+from gate.environments.checkout import base_checkout, borrowed_from_candidate, missing_from_checkout
+from gate.environments.host import Host
+from gate.errors import GitError
+from gate.model.case import Case
+from gate.model.config import Allowance
+from gate.model.environment import Environment
+from gate.model.paths import changed_paths
+from gate.model.reading import Reading
+from gate.model.secrets import Masker
+from gate.model.trial import Fault, Side, TrialError
+from gate.pipeline.base import Base
+from gate.pipeline.project import Project
+from gate.runner.bench import Bench, ControlBench
+from gate.runner.budget import Spending
+from gate.runner.progress import Progress
+from gate.runner.run import Runner
+from gate.store.journal import Journal
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the command or the action lends to a run."""
+
+    journal: Journal
+    host: Host = field(default_factory=Host)
+    progress: Progress = field(default_factory=Progress)
+
+
+def candidate_bench(project: Project, variant: str | None, host: Host) -> Bench:
+    setup = project.suite.setup(variant)
+    return Bench(setup, lambda: host.prepare(setup, project.root, project.folder))
+
+
+def why_no_control(project: Project, base: Base | None, variant: str | None, host: Host) -> str | None:
+    """The reasons that are known before anything runs."""
+    if base is None:
+        return "there is no git" if project.repository is None else "no base in git holds a baseline"
+    if base.suite is None:
+        return "the base has no suite that can run"
+    if not base.suite.rules.policy.control:
+        return "`policy.control` is false"
+    recorded = base.baseline.variant if base.baseline else None
+    if recorded not in base.suite.targets:
+        return f"the baseline was recorded with the variant `{recorded}`, which the base lacks"
+    changed = changed_paths(base.tree.snapshot, project.snapshot)
+    if not changed and variant == recorded:
+        return "base and candidate are the same tree and variant"
+    if shared := shared_change(changed, own_python_dependencies=host.installs_dependencies):
+        return f"the change touches `{shared}`, which both sides would share"
+    return None
+
+
+def control_bench(
+    project: Project, base: Base, candidate: Bench, host: Host, cleanup: ExitStack
+) -> ControlBench:
+    """The checkout is made only if a control trial is asked for, and removed by `cleanup`."""
+    suite = base.suite
+    assert suite is not None
+    setup = suite.setup(base.baseline.variant if base.baseline else None)
+    changed = set(changed_paths(base.tree.snapshot, project.snapshot))
+
+    async def prepare() -> Environment:
+        try:
+            root = cleanup.enter_context(base_checkout(base.tree.repository, base.tree.commit))
+        except (GitError, OSError) as error:
+            message = f"the base cannot be checked out: {error}"
+            raise TrialError(Fault(kind="unusable", message=message, lasting=True)) from None
+        return await host.prepare(setup, root, root / suite.folder, candidate_root=project.root)
+
+    def objection(reading: Reading) -> str | None:
+        borrowed = borrowed_from_candidate(reading, project.root, changed)
+        return borrowed or missing_from_checkout(candidate.reading, project.root, project.snapshot)
+
+    return ControlBench(setup, prepare, objection=objection)
+
+
+def make_runner(
+    project: Project,
+    benches: Mapping[Side, Bench],
+    definitions: Mapping[str, Case],
+    allowance: Allowance,
+    around: Surroundings,
+) -> Runner:
+    entries = project.baseline.cases if project.baseline else {}
+    spending = Spending(allowance, {case: entry.calls for case, entry in entries.items() if entry.trials})
+    return Runner(benches, definitions, spending, _masker(benches.values()), around.journal, around.progress)
+
+
+def _masker(benches: Iterable[Bench]) -> Masker:
+    return Masker.from_environment(
+        os.environ, [name for bench in benches for name in bench.setup.target.secrets]
+    )

@@ -1,0 +1,113 @@
+"""Setting the exam for a check, from the base and the candidate."""
+
+from dataclasses import dataclass, field, replace
+
+from gate.decide.fingerprint import fingerprint
+from gate.decide.trust import Edition, exam_cases, exam_cases_on_disk, review_reasons, weakened_entries
+from gate.decide.verdict import tolerance_in_force
+from gate.errors import InputError
+from gate.model.baseline import Baseline
+from gate.model.case import Case
+from gate.model.exam import Exam, ExamCase
+from gate.model.policy import Rules
+from gate.model.text import counted
+from gate.pipeline.base import Base
+from gate.pipeline.project import Project
+
+
+@dataclass(frozen=True)
+class Paper:
+    """An exam, with what it takes to run it and to report on it."""
+
+    exam: Exam
+    definitions: dict[str, Case]
+    """By hash: the base's and the candidate's."""
+    compared_with: str
+    notes: list[str] = field(default_factory=list)
+
+
+def paper_from_base(project: Project, base: Base, variant: str | None, tolerance: int | str | None) -> Paper:
+    candidate = Edition(project.suite.cases, project.baseline or Baseline())
+    owner = base.suite or project.suite
+    # Where the base's files are invalid, the candidate's stand in.
+    baseline = base.baseline or (candidate.baseline if base.invalid else Baseline())
+    defined = owner.cases if base.suite or base.invalid else {}
+    behind = _is_behind(base, baseline)
+    cases = exam_cases(Edition(defined, baseline), candidate, behind=behind)
+
+    reviews = [*review_reasons(owner.rules, project.suite.rules, weakened_entries(candidate.baseline, cases))]
+    if base.invalid:
+        fault = f"{base.invalid.where}: {base.invalid.problem}"
+        reviews.append(f"the base's files are invalid, so this change's stand in ({fault})")
+    elif base.baseline is None:
+        step = (
+            "it counts once this is merged"
+            if project.baseline
+            else "run `gate record`, and commit the baseline"
+        )
+        reviews.append(f"there is no baseline on the base yet: {step}")
+    elif project.baseline is None:
+        reviews.append("this change removes the baseline")
+    notes = []
+    if behind and baseline.target:
+        notes.append("The baseline is behind the base's code. Run `gate record` on the base to refresh it.")
+
+    exam = replace(_exam(cases, owner.rules, tolerance), reviews=tuple(reviews))
+    paper = Paper(exam, _by_hash(*defined.values(), *candidate.cases.values()), base.description, notes)
+    return (
+        paper
+        if candidate.baseline.accepted == baseline.accepted
+        else _with_suite_acceptance(paper, project, variant)
+    )
+
+
+def paper_from_disk(project: Project, variant: str | None, tolerance: int | str | None) -> Paper:
+    suite = project.suite
+    if project.baseline is None:
+        problem = "there is no baseline to compare with"
+        raise InputError(
+            file=suite.tree.label(suite.baseline_path), problem=problem, fix="Run `gate record` first."
+        )
+    exam = _exam(exam_cases_on_disk(Edition(suite.cases, project.baseline)), suite.rules, tolerance)
+    paper = Paper(exam, _by_hash(*suite.cases.values()), "the files on disk")
+    return _with_suite_acceptance(paper, project, variant)
+
+
+def paper_against(project: Project, against: str, tolerance: int | str | None) -> Paper:
+    """Both variants run live, so the cases have no history until the other one has run."""
+    suite = project.suite
+    cases = [
+        ExamCase(case.id, case.hash, critical=case.risk == "critical", file=case.file, line=case.line)
+        for case in suite.cases.values()
+    ]
+    exam = replace(_exam(cases, suite.rules, tolerance), screens=suite.rules.trials.baseline)
+    runs = counted(exam.screens, "trial")
+    return Paper(exam, _by_hash(*suite.cases.values()), f"the variant `{against}`, run now for {runs} a case")
+
+
+def _exam(cases: list[ExamCase], rules: Rules, tolerance: int | str | None) -> Exam:
+    # New cases do not count towards a share, or adding some would raise the tolerance.
+    known = sum(case.standing != "new" for case in cases)
+    return Exam(tuple(cases), tolerance_in_force(rules.policy, tolerance, known), rules.policy, rules.trials)
+
+
+def _by_hash(*cases: Case) -> dict[str, Case]:
+    return {case.hash: case for case in cases}
+
+
+def _is_behind(base: Base, baseline: Baseline) -> bool:
+    if base.suite is None or baseline.variant not in base.suite.targets:
+        return True
+    return baseline.target != fingerprint(base.suite, baseline.variant, baseline.files, base.tree.snapshot)
+
+
+def _with_suite_acceptance(paper: Paper, project: Project, variant: str | None) -> Paper:
+    baseline = project.baseline
+    if baseline is None or baseline.accepted is None:
+        return paper
+    if baseline.accepted.target != project.target_hash(variant, baseline.files):
+        note = "`gate accept --suite` was for another version of the target, so it does not count."
+        return replace(paper, notes=[*paper.notes, note])
+    reason = baseline.accepted.reason
+    reviews = (f"all routine regressions of this version are accepted: {reason}", *paper.exam.reviews)
+    return replace(paper, exam=replace(paper.exam, suite_acceptance=reason, reviews=reviews))

@@ -1,0 +1,62 @@
+"""The candidate: the suite as it is on disk."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gate.decide.fingerprint import files_to_list, fingerprint
+from gate.files.disk import DiskTree
+from gate.git.repository import Repository
+from gate.model.baseline import Baseline
+from gate.model.paths import Snapshot, join
+from gate.model.reading import Reading
+from gate.model.suite import Suite
+from gate.store.baseline import load_baseline
+from gate.suite import load_suite
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    """The repository's, or without git the folder of gate.yml."""
+    repository: Repository | None
+    suite: Suite
+    baseline: Baseline | None
+
+    @classmethod
+    def open(cls, config: Path) -> "Project":
+        folder = config.parent.resolve()
+        repository = Repository.around(folder) if folder.is_dir() else None
+        root = repository.root if repository else folder
+        tree = DiskTree(root)
+        suite = load_suite(tree, (folder / config.name).relative_to(root).as_posix())
+        return cls(root, repository, suite, load_baseline(tree, suite.baseline_path))
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.suite.folder
+
+    @property
+    def baseline_file(self) -> Path:
+        return self.root / self.suite.baseline_path
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        """Taken once, so read it before the target runs: what a target writes is no part of the change."""
+        return self.repository.working_snapshot() if self.repository else {}
+
+    def target_hash(self, variant: str | None, files: tuple[str, ...] | None) -> str:
+        paths = (
+            ["./"]
+            if files is None
+            else [join(self.suite.folder, file) + "/" * file.endswith("/") for file in files]
+        )
+        return fingerprint(self.suite, variant, files, self._snapshot_of(paths))
+
+    def files_read(self, reading: Reading) -> tuple[str, ...] | None:
+        """What the target read, as a baseline lists it."""
+        read = reading.inputs_under(self.root) if reading.complete else None
+        return files_to_list(self.suite, read, self._snapshot_of(read or []))
+
+    def _snapshot_of(self, paths: list[str]) -> Snapshot:
+        return self.snapshot if self.repository else DiskTree(self.root).snapshot(paths)

@@ -1,0 +1,174 @@
+"""The sentences that every report shares. Names stand in backticks; each format escapes them its own way."""
+
+import difflib
+import math
+import shlex
+from collections.abc import Iterator
+
+from gate.model.record import CaseResult, Rate, Record, Tally
+from gate.model.text import counted, dollars
+from gate.reports.selection import by_change
+
+_MOST_IDS_IN_A_COMMAND = 12
+_USED_A_CONTROL = ("regressed", "inconclusive", "errored")
+
+
+def title(record: Record) -> str:
+    return f"{record.name} {record.variant}" if record.variant else record.name
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}{'' if text.endswith(('.', '?')) else '.'}"
+
+
+def label(case: CaseResult) -> str:
+    marks = ["critical"] * case.critical + ["unconfirmed"] * (not case.confirmed and case.change != "removed")
+    return f"{case.change} ({', '.join(marks)})" if marks else case.change
+
+
+def tally(count: Tally | None) -> str:
+    if count is None:
+        return "-"
+    if count.total == 1:
+        return "pass" if count.passed else "fail"
+    return f"{count.passed}/{count.total}"
+
+
+def after(case: CaseResult) -> str:
+    errors = counted(case.errors, "error") if case.errors else ""
+    return ", ".join(filter(None, (tally(case.now) if case.now else "", errors))) or "-"
+
+
+def evidence(case: CaseResult) -> str:
+    parts = [f"{tally(case.before)} before"] if case.before else []
+    parts += [f"{after(case)} now"] if case.now or case.errors else []
+    return ", ".join([*parts, f"base {tally(case.control)}"] if case.control else parts)
+
+
+def percent(rate: float) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{math.floor(100 * rate + 1e-9)}%"
+
+
+def totals(record: Record) -> str:
+    present = [case for case in record.cases if case.change != "removed"]
+    passed = sum(case.now is not None and 2 * case.now.passed > case.now.total for case in present)
+    counts = ", ".join(
+        f"{len(ids):,} {change}" for change, ids in by_change(record.cases).items() if change != "passing"
+    )
+    if not any(case.now or case.errors for case in present):
+        return f"{counted(len(present), 'case')}: {counts}"
+    return f"{passed:,}/{len(present):,} cases pass" + (f": {counts}" if counts else "")
+
+
+def caveats(record: Record) -> Iterator[str]:
+    """What a reader must know to trust the verdict."""
+    tolerance = record.tolerance
+    if tolerance.setting == "auto":
+        yield f"The tolerance of {tolerance.allowed:,} is what noise explains at the 1% level."
+    elif tolerance.overrides is not None:
+        yield f"Tolerance {tolerance.setting} overrides the policy's {tolerance.overrides} for this run."
+    elif tolerance.reason:
+        yield sentence(f"the tolerance is {tolerance.setting}: {tolerance.reason}")
+    elif tolerance.allowed and record.cost:
+        yield f"The tolerance is {tolerance.setting}, and `policy.reason` does not say why."
+    if _drifted(record):
+        yield (
+            "Drift means that the base's code fails too. If the target calls a service built from this "
+            "change, both sides share it: set `policy.control: false`."
+        )
+    if record.no_control and _wanted_a_control(record):
+        yield sentence(f"there was no control: {record.no_control}")
+    yield from record.notes
+
+
+def _drifted(record: Record) -> bool:
+    suite = record.suite_test is not None and record.suite_test.outcome == "drifted"
+    return suite or any(case.change == "drifted" for case in record.cases)
+
+
+def _wanted_a_control(record: Record) -> bool:
+    suite = record.suite_test is not None and record.suite_test.outcome == "worse"
+    return suite or any(case.change in _USED_A_CONTROL for case in record.cases)
+
+
+def figures(record: Record) -> Iterator[str]:
+    if rates := record.rates:
+        yield f"Pass rate: {_rate(rates.before)} before, {_rate(rates.now)} now, with 95% intervals."
+        if rates.noise is not None:
+            points = counted(math.floor(100 * rates.noise + 1e-9), "point")
+            runs = ", ".join(map(percent, rates.before.runs[:10]))
+            yield f"By rate: {rates.by_rate}. The noise between baseline runs ({runs}) is {points}."
+        for side, rate in (("Before", rates.before), ("Now", rates.now)):
+            if len(rate.pass_k) > 1 and rate.pass_k[-1] < rate.pass_k[0]:
+                yield (
+                    f"{side}, "
+                    + ", ".join(f"pass^{k} {each:.3f}" for k, each in enumerate(rate.pass_k, start=1))
+                    + "."
+                )
+    if attempts := record.attempts:
+        yield (
+            f"First attempt: {attempts.passed_at_first:,} of {attempts.cases:,} passed. "
+            f"After retries: {attempts.passed_at_first + attempts.passed_after_retries:,}."
+        )
+    if record.cost:
+        yield f"Cost: {cost(record)}."
+    if record.base:
+        yield f"Compared with {record.base}." + (f" Target `{record.target[:8]}`." if record.target else "")
+
+
+def _rate(rate: Rate) -> str:
+    return f"{percent(rate.rate)} ({percent(rate.low)} to {math.ceil(100 * rate.high - 1e-9)}%)"
+
+
+def cost(record: Record) -> str:
+    spent = record.cost
+    assert spent is not None
+    parts = [counted(record.calls, "call")]
+    if spent.input_tokens or spent.output_tokens:
+        parts.append(f"{spent.input_tokens or 0:,} tokens in and {spent.output_tokens or 0:,} out")
+    if spent.usd is not None:
+        parts.append(f"{'at least ' if spent.unpriced_trials else ''}{dollars(spent.usd)}")
+    elif spent.unpriced_trials:
+        parts.append("price unknown")
+    return ", ".join([*parts, f"{spent.seconds:,.1f} s"])
+
+
+def commands(record: Record) -> list[tuple[str, str]]:
+    """What to run next, each with its purpose."""
+    if record.verdict == "pass" or not record.commands.reproduce:
+        return []
+    steps = [("reproduce", shlex.join(record.commands.reproduce))]
+    if record.commands.accept and (arguments := _to_accept(record)):
+        steps.append(
+            (
+                "if the change is intended",
+                shlex.join([*record.commands.accept, "--reason", "why", *arguments]),
+            )
+        )
+    return steps
+
+
+def _to_accept(record: Record) -> list[str]:
+    # A case that is still critical cannot be excused, and one that crashes has nothing to accept.
+    cases = [
+        case
+        for case in record.cases
+        if (case.change == "removed" and (case.regression or case.violation))
+        or (case.regression and case.now and (not case.violation or case.demoted))
+    ]
+    broad = record.suite_test is not None and record.suite_test.outcome == "worse"
+    routine = [case for case in cases if case.change != "removed" and not case.critical]
+    if broad or len(routine) > _MOST_IDS_IN_A_COMMAND or not all(case.confirmed for case in routine):
+        flags, ids = ["--suite"], [case.id for case in cases if case.change == "removed" or case.critical]
+    else:
+        flags, ids = [], [case.id for case in cases]
+    return [*flags, *(["--"] if any(case.startswith("-") for case in ids) else []), *ids]
+
+
+def difference(case: CaseResult) -> list[str]:
+    """The output before and now, as the lines of a diff."""
+    before, now = (case.output_before or "").splitlines(), (case.output or "").splitlines()
+    lines = list(difflib.unified_diff(before, now, lineterm="", n=1))[2:]
+    changed = [line for line in lines if not line.startswith("@@")]
+    return changed or [" (the difference is in line ends, or past the part that is kept)"]

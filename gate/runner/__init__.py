@@ -1,0 +1,1 @@
+"""Running the trials that the decision asks for, within the budget."""

@@ -1,0 +1,85 @@
+"""One side of a comparison: its target, set up when it is first needed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from pydantic import JsonValue
+
+from gate.errors import InputError
+from gate.model.answer import Answer, Usage
+from gate.model.config import Setup
+from gate.model.environment import Environment
+from gate.model.reading import Reading
+from gate.model.text import listed
+from gate.model.trial import Fault, TrialError
+from gate.targets import open_target
+from gate.targets.base import Target
+
+
+@dataclass
+class Bench:
+    setup: Setup
+    prepare: Callable[[], Awaitable[Environment]]
+    target: Target | None = None
+    _lost: Fault | None = None
+    _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def reading(self) -> Reading:
+        return self.target.reading if self.target else Reading()
+
+    async def call(self, case_input: JsonValue) -> Answer:
+        target = self.target or await self._open()
+        return await target.call(case_input)
+
+    async def _open(self) -> Target:
+        async with self._opening:
+            if self.target is None and self._lost is None:
+                try:
+                    self.target = await self._ready_target()
+                except TrialError as error:
+                    self._lost = error.fault
+        if self._lost:
+            raise TrialError(self._lost, Usage(calls=0))
+        assert self.target is not None
+        return self.target
+
+    async def _ready_target(self) -> Target:
+        target = open_target(self.setup, await self.prepare())
+        if missing := target.missing_variables():
+            message = f"{listed(missing, 10)} must be set; in a workflow, pass secrets under the step's `env`"
+            raise TrialError(Fault(kind="denied", message=message, lasting=True))
+        return target
+
+    async def close(self) -> None:
+        if self.target:
+            await self.target.close()
+
+
+@dataclass
+class ControlBench(Bench):
+    """The base's side. Its faults never stop the run: they only mean that there is no control."""
+
+    objection: Callable[[Reading], str | None] = lambda reading: None
+    """Why a control that has read these files cannot be trusted."""
+    _unusable: Fault | None = None
+
+    async def call(self, case_input: JsonValue) -> Answer:
+        self._vet(Usage(calls=0))
+        try:
+            answer = await super().call(case_input)
+        except InputError as error:
+            self._unusable = Fault(kind="unusable", message=f"on the base, {error.problem}", lasting=True)
+            raise TrialError(self._unusable, Usage(calls=0)) from None
+        except TrialError as error:
+            self._vet(error.usage)
+            raise
+        self._vet(answer.usage)
+        return answer
+
+    def _vet(self, spent: Usage) -> None:
+        if self._unusable is None and (reason := self.objection(self.reading)):
+            self._unusable = Fault(kind="unusable", message=reason, lasting=True)
+        if self._unusable:
+            raise TrialError(self._unusable, spent)

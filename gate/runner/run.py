@@ -1,0 +1,113 @@
+"""The loop between a decision and the trials that it asks for."""
+
+import asyncio
+import signal
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from gate.decide.ledger import Ledger
+from gate.model.case import Case
+from gate.model.secrets import Masker
+from gate.model.text import shorten
+from gate.model.trial import Request, Side, Trial
+from gate.runner.attempt import run_trial, to_trial
+from gate.runner.bench import Bench
+from gate.runner.budget import BudgetSpentError, Spending
+from gate.runner.progress import Progress
+from gate.store.journal import Journal
+
+T = TypeVar("T")
+Step = Callable[[Ledger, str | None], list[Request] | T]
+"""From the trials so far, and why no more can run, to the next trials or the result."""
+
+EXCERPT = 1000
+"""Characters of an output that stay in memory, for the reports and the baseline."""
+# After this many trials in a row that no retry cured, waiting longer is unlikely to help.
+_OUTAGE = 10
+
+
+@dataclass
+class Runner:
+    benches: Mapping[Side, Bench]
+    definitions: Mapping[str, Case]
+    """By hash."""
+    spending: Spending
+    mask: Masker
+    journal: Journal
+    progress: Progress
+    ledger: Ledger = field(default_factory=Ledger)
+    stopped: str | None = None
+    _batch: asyncio.Task[None] | None = None
+    _cut_short: bool = False
+    _uncured: Counter[Side] = field(default_factory=Counter)
+
+    def drive(self, step: Step[T]) -> T:
+        """Run until the step has its result. Ctrl-C and SIGTERM keep the trials that are done."""
+        return asyncio.run(self._drive(step))
+
+    async def _drive(self, step: Step[T]) -> T:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if (
+                    signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP
+                ):  # as under nohup
+                    asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+        try:
+            while isinstance(needs := step(self.ledger, self.stopped), list):
+                self._batch = asyncio.create_task(self._run_batch(needs))
+                await asyncio.wait([self._batch])
+                if not self._batch.cancelled():
+                    self._batch.result()
+            return needs
+        finally:
+            self.progress.close()
+            await asyncio.gather(*(bench.close() for bench in self.benches.values()))
+
+    def _interrupt(self, number: signal.Signals) -> None:
+        self.stopped = f"it was interrupted by {number.name}"
+        if self._batch:
+            self._batch.cancel()
+
+    async def _run_batch(self, requests: list[Request]) -> None:
+        self.progress.planned(requests)
+        self._cut_short = False
+        waiting = iter(requests)
+        lanes = min(len(requests), self.benches["candidate"].setup.concurrency)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for _ in range(lanes):
+                    group.create_task(self._run_lane(waiting))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _run_lane(self, waiting: Iterator[Request]) -> None:
+        for request in waiting:
+            if self.stopped or self._cut_short:
+                return
+            bench = self.benches[request.side]
+            retries = bench.setup.retries if self._uncured[request.side] < _OUTAGE else 0
+            try:
+                attempts = await run_trial(
+                    request, self.definitions[request.hash], bench, self.spending, retries
+                )
+            except BudgetSpentError as error:
+                self.stopped = self.stopped or str(error)
+                return
+            self._keep(to_trial(request, bench.setup.variant, attempts, self.mask))
+
+    def _keep(self, trial: Trial) -> None:
+        self.journal.append(trial)
+        if trial.output and len(trial.output) > EXCERPT:
+            trial = trial.model_copy(update={"output": shorten(trial.output, EXCERPT)})
+        self.ledger.add(trial)
+        self.progress.finished(trial)
+
+        fault = trial.error
+        self._uncured[trial.side] = self._uncured[trial.side] + 1 if fault and fault.passing else 0
+        if fault and fault.lasting:
+            self._cut_short = True  # the rest of the batch would go the same way: let the decision look first
+        if fault and not fault.blameable and self._uncured["candidate"] >= _OUTAGE:
+            self.stopped = self.stopped or f"{_OUTAGE} trials in a row got no answer ({fault.message})"
