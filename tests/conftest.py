@@ -1,0 +1,45 @@
+import os
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.project import REPOSITORY, Project
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+_OUTSIDE_INFLUENCE = re.compile(
+    r"(GITHUB|INPUT|ACTIONS|RUNNER|GIT|GH|OPENAI|ANTHROPIC)_|(VIRTUAL_ENV|PYTHONPATH|\w+_PROXY)$",
+    re.IGNORECASE,
+)
+_NOWHERE = "http://127.0.0.1:9"
+
+
+@pytest.fixture(autouse=True)
+def sealed_environment(monkeypatch):
+    """No test sees the caller's keys or git settings, and every address is on loopback."""
+    for name in filter(_OUTSIDE_INFLUENCE.match, list(os.environ)):
+        monkeypatch.delenv(name)
+    for name in ("GITHUB_API_URL", "GITHUB_SERVER_URL", "OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"):
+        monkeypatch.setenv(name, _NOWHERE)
+    for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"):
+        monkeypatch.setenv(name, os.devnull)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path.resolve())
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """Public data sets that are not part of the repository. CONTRIBUTING.md lists them."""
+    folder = Path(os.environ.get("FLIPGATE_DATA", REPOSITORY.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent; set FLIPGATE_DATA to their folder")
+    return folder
