@@ -1,0 +1,67 @@
+"""Pull requests whose cases pass at given rates, judged by the product's own decision code."""
+
+import random
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from gate.decide.ledger import Ledger
+from gate.decide.recording import RecordingPlan
+from gate.decide.step import next_step
+from gate.model.case import Case
+from gate.model.exam import Exam, ExamCase
+from gate.model.policy import TrialCounts
+from gate.model.record import Record
+from gate.model.trial import Request, Trial
+
+PassRates = Mapping[str, float]
+
+
+@cache
+def _case(name: str) -> Case:
+    return Case(name, name, ())
+
+
+@cache
+def _trial(request: Request, passed: bool) -> Trial:
+    case, definition, side, phase, number = request
+    return Trial(
+        case=case, hash=definition, side=side, phase=phase, index=number, outcome="pass" if passed else "fail"
+    )
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Trials are independent draws. Real ones may not be."""
+
+    dice: random.Random
+
+    def record(self, rates: PassRates) -> dict[str, ExamCase]:
+        """A fresh baseline, as `gate record` takes it."""
+        plan = RecordingPlan([_case(name) for name in rates], TrialCounts().baseline)
+        _, ledger = self._play(plan.next_step, rates, rates)
+        recordings = plan.recordings(ledger).items()
+        return {name: ExamCase(name, _case(name).hash, tuple(series.answers)) for name, series in recordings}
+
+    def check(self, exam: Exam, before: PassRates, now: PassRates) -> tuple[Record, int]:
+        """The record, and the number of trials that it took."""
+        record, ledger = self._play(lambda ledger: next_step(exam, ledger), before, now)
+        return record, len(ledger.trials)
+
+    def blocked_by_majority(self, before: PassRates, now: PassRates, runs: int) -> bool:
+        """The usual rule: block if any case passed then and fails now, each by a majority of so many runs."""
+
+        def passes(rate: float) -> bool:
+            return 2 * sum(self.dice.random() < rate for _ in range(runs)) > runs
+
+        return any(passes(before[name]) and not passes(now[name]) for name in before)
+
+    def _play(
+        self, step: Callable[[Ledger], list[Request] | Record], before: PassRates, now: PassRates
+    ) -> tuple[Record, Ledger]:
+        ledger = Ledger()
+        while isinstance(needs := step(ledger), list):
+            for request in needs:
+                rate = (before if request.side == "control" else now)[request.case]
+                ledger.add(_trial(request, self.dice.random() < rate))
+        return needs, ledger
