@@ -35,7 +35,7 @@ def case_result(case: ExamCase, finding: Finding, exam: Exam, ledger: Ledger) ->
         gap=finding.gap,
         confirmed=finding.confirmed,
         critical=case.critical or case.was_critical,
-        demoted=case.demoted,
+        redefined=case.standing == "edited",
         before=Tally.of(case.history),
         now=tally(trials),
         control=tally([trial for trial in ledger.of_case(case.id, "control") if trial.phase != "record"]),

@@ -54,8 +54,8 @@ class CaseResult(Model):
     confirmed: bool = True
     critical: bool = False
     """It is critical on the base or in the candidate."""
-    demoted: bool = False
-    """It is critical on the base alone."""
+    redefined: bool = False
+    """The candidate changes its input, checks or risk."""
     before: Tally | None = None
     now: Tally | None = None
     control: Tally | None = None

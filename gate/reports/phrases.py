@@ -150,13 +150,7 @@ def commands(record: Record) -> list[tuple[str, str]]:
 
 
 def _to_accept(record: Record) -> list[str]:
-    # A case that is still critical cannot be excused, and one that crashes has nothing to accept.
-    cases = [
-        case
-        for case in record.cases
-        if (case.change == "removed" and (case.regression or case.violation))
-        or (case.regression and case.now and (not case.violation or case.demoted))
-    ]
+    cases = list(filter(_can_be_accepted, record.cases))
     broad = record.suite_test is not None and record.suite_test.outcome == "worse"
     routine = [case for case in cases if case.change != "removed" and not case.critical]
     if broad or len(routine) > _MOST_IDS_IN_A_COMMAND or not all(case.confirmed for case in routine):
@@ -164,6 +158,15 @@ def _to_accept(record: Record) -> list[str]:
     else:
         flags, ids = [], [case.id for case in cases]
     return [*flags, *(["--"] if any(case.startswith("-") for case in ids) else []), *ids]
+
+
+def _can_be_accepted(case: CaseResult) -> bool:
+    """A critical case that stays as it is cannot be excused, and a crash is nothing to accept."""
+    if case.change == "removed":
+        return case.regression or case.violation
+    if case.violation:
+        return case.redefined
+    return case.regression and case.now is not None
 
 
 def difference(case: CaseResult) -> list[str]:
