@@ -52,3 +52,4 @@ lint-workflows: .venv/dev
 lock:
 	$(LOCK) pyproject.toml -o requirements.txt
 	$(LOCK) --group dev -c requirements.txt -o requirements-dev.txt
+	$(LOCK) --group image -c requirements-dev.txt -o requirements-image.txt
