@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+COPY_OF = "/flipgate-copy-of"
+"""In the image the user's code runs in a copy of its checkout. The original's path follows this mark."""
+
 
 @dataclass
 class Reading:
@@ -18,5 +21,5 @@ class Reading:
     def inputs_under(self, root: Path) -> list[str]:
         """Relative to the root. What the target writes is its output, even if it reads it back."""
         prefix = f"{root}/"
-        inputs = sorted(self.read - self.written)
+        inputs = sorted(path.rpartition(COPY_OF)[2] for path in self.read - self.written)
         return [path.removeprefix(prefix) or "./" for path in inputs if path.startswith(prefix)]
