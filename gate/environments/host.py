@@ -12,7 +12,9 @@ from gate.model.environment import Environment
 
 _PRIVATE_PREFIXES = ("INPUT_", "ACTIONS_", "GIT_CONFIG_")
 _PRIVATE_NAMES = {
+    "GH_ENTERPRISE_TOKEN",
     "GH_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
     "GITHUB_TOKEN",
     "GITHUB_ENV",
     "GITHUB_OUTPUT",
@@ -52,14 +54,20 @@ def user_variables(variables: Mapping[str, str]) -> dict[str, str]:
 
 def find_interpreter(setup: Setup, root: Path, folder: Path) -> str:
     """`target.interpreter`, the active virtual environment, the nearest .venv, or else the gate's own."""
-    if named := setup.target.interpreter:
-        if found := shutil.which(folder / named if os.sep in named else named):
-            return found
-        problem, fix = f"there is no interpreter `{named}`", "Name one on PATH, or by its path from gate.yml."
-        raise InputError(file=setup.config_label, place="target.interpreter", problem=problem, fix=fix)
+    if named := named_interpreter(setup, folder):
+        return named
     homes = [each / ".venv" for each in (folder, *folder.parents) if each.is_relative_to(root)]
     if active := os.environ.get("VIRTUAL_ENV"):
         homes.insert(0, Path(active))
     return next(
         (str(home / "bin/python") for home in homes if (home / "bin/python").exists()), sys.executable
     )
+
+
+def named_interpreter(setup: Setup, folder: Path, search_path: str | None = None) -> str | None:
+    if not (named := setup.target.interpreter):
+        return None
+    if found := shutil.which(folder / named if os.sep in named else named, path=search_path):
+        return found
+    problem, fix = f"there is no interpreter `{named}`", "Name one on PATH, or by its path from gate.yml."
+    raise InputError(file=setup.config_label, place="target.interpreter", problem=problem, fix=fix)

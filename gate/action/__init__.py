@@ -1,0 +1,1 @@
+"""The GitHub Action: inputs in, exit code out."""
