@@ -1,21 +1,43 @@
 """Grading an answer. To add a check, write one small class and list it here."""
 
 from gate.checks.base import Check
+from gate.checks.data import FinalState, IsJson, JsonSubset
 from gate.checks.limits import MaxCost, MaxLatency
+from gate.checks.numbers import Number
+from gate.checks.patterns import NotRegex, Regex
 from gate.checks.schemas import OutputSchema, ToolSchemas
-from gate.checks.text import Contains, Equals, NotContains
-from gate.checks.tools import LastToolResult, ToolSequence
+from gate.checks.text import Contains, ContainsAny, Equals, NotContains, OneOf
+from gate.checks.tools import (
+    LastToolResult,
+    ToolsAnyOrder,
+    ToolSequence,
+    ToolsForbidden,
+    ToolsInclude,
+    ToolsInOrder,
+)
 
 CHECKS: dict[str, type[Check]] = {
     check.key: check
     for check in (
         Equals,
+        OneOf,
         Contains,
+        ContainsAny,
         NotContains,
-        ToolSequence,
-        LastToolResult,
+        Regex,
+        NotRegex,
+        Number,
+        IsJson,
+        JsonSubset,
         OutputSchema,
+        ToolSequence,
+        ToolsAnyOrder,
+        ToolsInOrder,
+        ToolsInclude,
+        ToolsForbidden,
+        LastToolResult,
         ToolSchemas,
+        FinalState,
         MaxCost,
         MaxLatency,
     )

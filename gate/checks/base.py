@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import BeforeValidator, Field
 
@@ -15,11 +15,24 @@ from gate.model.trial import Grade
 
 def _listed(given: object) -> object:
     # One text is one phrase. It is never split at commas.
-    return [given] if isinstance(given, str) else given
+    return [given] if isinstance(given, str | dict) else given
 
 
-Names = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
-Phrases = Annotated[Names, Field(min_length=1)]
+T = TypeVar("T")
+Several = Annotated[list[T], BeforeValidator(_listed)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class TextOptions(Settings):
+    """They stand beside the checks in `expect`, and apply to those on text."""
+
+    ignore_case: bool = False
+    ignore_space: bool = False
+    """White space at the ends does not count, and any run of it is like one space."""
+
+    def fold(self, text: str) -> str:
+        text = " ".join(text.split()) if self.ignore_space else text
+        return text.casefold() if self.ignore_case else text
 
 
 @dataclass(frozen=True)
@@ -31,11 +44,16 @@ class Written:
     """The same, with numbers and booleans as the text that was typed."""
     read: Callable[[str], Any]
     """Parses a file that the check names, relative to gate.yml."""
+    options: TextOptions
 
 
 class Check(Settings):
     key: ClassVar[str]
     """Its name in `expect`."""
+    reads_output: ClassVar[bool] = True
+    """Only such a check can stand under `at`."""
+    most_seconds: ClassVar[float] = 10
+    """Of processor time for one answer."""
 
     @classmethod
     def parse(cls, written: Written) -> Self:

@@ -12,6 +12,7 @@ class MaxCost(Check):
     """`max_cost_usd`: a trial may cost this much."""
 
     key = "max_cost_usd"
+    reads_output = False
     usd: NonNegativeFloat
 
     def grade(self, answer: Answer) -> Grade:
@@ -29,6 +30,7 @@ class MaxLatency(Check):
     """`max_latency_ms`: the target may take this long. Start-up and imports do not count."""
 
     key = "max_latency_ms"
+    reads_output = False
     ms: PositiveFloat
 
     def grade(self, answer: Answer) -> Grade:

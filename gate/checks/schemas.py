@@ -16,6 +16,8 @@ from gate.model.trial import Grade
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
+_STRUCTURE_KEYWORDS = {"properties", "required", "additionalProperties", "items", "prefixItems", "minItems"}
+
 
 @lru_cache(maxsize=256)
 def _validator(schema_text: str) -> "Validator":
@@ -34,6 +36,9 @@ def _validator(schema_text: str) -> "Validator":
     except jsonschema.SchemaError as error:
         problem = f"the schema is not valid at {error.json_path}: {shorten(error.message, 200)}"
         raise invalid(problem, "Correct that part of the JSON Schema.") from None
+    if not schema.keys() & (kind.VALIDATORS.keys() - {"format"}):
+        fix = "Give it a keyword such as `type` or `required`."
+        raise invalid("the schema demands nothing, so it could never fail", fix)
     # With an empty registry, a `$ref` to an address is an error and never a download.
     return kind(schema, registry=Registry())
 
@@ -50,13 +55,18 @@ def _inline(value: Any, written: Written) -> Any:
     return written.read(value) if isinstance(value, str) else value
 
 
+def _describes_a_structure(schema: Schema) -> bool:
+    # JSON Schema skips these keywords for text, so prose would fit.
+    return schema.get("type") in ("object", "array") or bool(schema.keys() & _STRUCTURE_KEYWORDS)
+
+
 def _grade(schema: Schema, value: JsonValue, name: str) -> Grade:
     """Text is taken for the JSON that it holds, unless the schema asks for text."""
     from jsonschema.exceptions import best_match
     from referencing.exceptions import Unresolvable
 
     data = value if schema.get("type") == "string" else as_data(value)
-    if data is NOT_JSON and schema.get("type") not in ("object", "array") and "properties" not in schema:
+    if data is NOT_JSON and not _describes_a_structure(schema):
         data = value
     if data is NOT_JSON:
         return Grade.failed(f"expected {name} to be JSON, got {quote(value)}")
@@ -88,6 +98,7 @@ class ToolSchemas(Check):
     """`tool_schemas`: each tool's result must fit that tool's JSON Schema."""
 
     key = "tool_schemas"
+    reads_output = False
     definitions: dict[str, Schema] = Field(min_length=1)
 
     @classmethod

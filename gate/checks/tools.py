@@ -1,33 +1,117 @@
 """Checks on the tools that were called."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from pydantic import Field, JsonValue
 
-from gate.checks.base import Check, Names
+from gate.checks.base import Check, Several
+from gate.checks.calls import ExpectedCall, pair
 from gate.checks.values import as_data, missing_part
-from gate.model.answer import Answer
+from gate.model.answer import Answer, ToolCall
 from gate.model.text import quote, shorten
 from gate.model.trial import Grade
 
 
-class ToolSequence(Check):
-    """`tools`: exactly these tools, in this order."""
+def _name(call: ToolCall) -> str:
+    return shorten(call.name, 200)
+
+
+def _lacking(wanted: ExpectedCall, spare: Sequence[ToolCall], where: str = "") -> str:
+    """Why none of the spare calls is the one that is wanted."""
+    if namesake := next((call for call in spare if call.name == wanted.name), None):
+        return f"{wanted.difference(namesake)} in the call to {wanted.name}"
+    return f"expected tool {wanted.name}{where}, got none"
+
+
+class _ToolCheck(Check):
+    reads_output = False
+
+
+class ToolSequence(_ToolCheck):
+    """`tools`: exactly these calls, in this order."""
 
     key = "tools"
-    names: Names
+    names: Several[ExpectedCall]
 
     def grade(self, answer: Answer) -> Grade:
-        called = [shorten(call.name, 200) for call in answer.tool_calls]
-        for position, (expected, got) in enumerate(zip_longest(self.names, called)):
-            if expected != got:
-                wanted = f"tool {expected}" if expected else "no more tools" if position else "no tool"
-                after = f" after {called[position - 1]}" if position else ""
-                return Grade.failed(f"expected {wanted}, got {got or 'none'}{after}")
+        calls = answer.tool_calls
+        for position, (expected, got) in enumerate(zip_longest(self.names, calls)):
+            if not (expected and got and expected.name == got.name):
+                wanted = f"tool {expected.name}" if expected else "no more tools" if position else "no tool"
+                after = f" after {_name(calls[position - 1])}" if position else ""
+                return Grade.failed(f"expected {wanted}, got {_name(got) if got else 'none'}{after}")
+            if not expected.matches(got):
+                return Grade.failed(_lacking(expected, [got]))
         return Grade.passed()
 
 
-class LastToolResult(Check):
+class ToolsInOrder(_ToolCheck):
+    """`tools_in_order`: these calls in this order, with any others among them."""
+
+    key = "tools_in_order"
+    calls: Several[ExpectedCall] = Field(min_length=1)
+
+    def grade(self, answer: Answer) -> Grade:
+        rest, where = answer.tool_calls, ""
+        for wanted in self.calls:
+            found = next((n for n, call in enumerate(rest) if wanted.matches(call)), None)
+            if found is None:
+                return Grade.failed(_lacking(wanted, rest, where))
+            rest, where = rest[found + 1 :], f" after {wanted.name}"
+        return Grade.passed()
+
+
+class ToolsInclude(_ToolCheck):
+    """`tools_include`: these calls in any order, with any others among them."""
+
+    key = "tools_include"
+    calls: Several[ExpectedCall] = Field(min_length=1)
+
+    def grade(self, answer: Answer) -> Grade:
+        pairs = pair(self.calls, answer.tool_calls)
+        spare = [call for n, call in enumerate(answer.tool_calls) if n not in pairs]
+        for n, wanted in enumerate(self.calls):
+            if n not in pairs.values():
+                again = any(call.name == wanted.name for call in answer.tool_calls)
+                reason = _lacking(wanted, spare, " once more" if again else "")
+                return Grade.failed(f"{reason} ({len(pairs)} of {len(self.calls)} expected calls made)")
+        return self.grade_spare(spare)
+
+    def grade_spare(self, spare: Sequence[ToolCall]) -> Grade:
+        return Grade.passed()
+
+
+class ToolsAnyOrder(ToolsInclude):
+    """`tools_any_order`: exactly these calls, in any order."""
+
+    key = "tools_any_order"
+
+    def grade_spare(self, spare: Sequence[ToolCall]) -> Grade:
+        return Grade.failed(f"expected no more tools, got {_name(spare[0])} too") if spare else Grade.passed()
+
+
+class ToolsForbidden(_ToolCheck):
+    """`tools_forbidden`: none of these calls."""
+
+    key = "tools_forbidden"
+    calls: Several[ExpectedCall] = Field(min_length=1)
+
+    def grade(self, answer: Answer) -> Grade:
+        suspects = [
+            (each, call) for each in self.calls for call in answer.tool_calls if call.name == each.name
+        ]
+        for forbidden, call in suspects:
+            if forbidden.matches(call):
+                given = f" with {quote(call.arguments)}" if call.arguments else ""
+                return Grade.failed(f"expected no call to {call.name}, got one{given}")
+        for _, call in suspects:
+            if not isinstance(as_data(call.arguments), dict):
+                return Grade.unknown(f"{call.name} was called, and its arguments cannot be read")
+        return Grade.passed()
+
+
+class LastToolResult(_ToolCheck):
     """`last_tool_result`: the last tool's result must hold these keys and values."""
 
     key = "last_tool_result"

@@ -27,15 +27,21 @@ def same(expected: Any, actual: Any) -> bool:
     return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
 
 
-def missing_part(expected: dict[str, Any], actual: Any, path: str = "") -> str | None:
-    """The first of the expected keys and values that `actual` lacks, in words. It may hold more."""
-    for key, wanted in expected.items():
-        name = f"{path}{key}"
-        if not isinstance(actual, dict) or key not in actual:
-            return f"expected {name} {quote(wanted)}, got no {name}"
-        if isinstance(wanted, dict) and wanted:
-            if reason := missing_part(wanted, actual[key], f"{name}."):
-                return reason
-        elif not same(wanted, actual[key]):
-            return f"expected {name} {quote(wanted)}, got {quote(actual[key])}"
-    return None
+def missing_part(expected: Any, actual: Any, path: str = "") -> str | None:
+    """The first thing that `actual` lacks, in words. Its mappings may hold more keys, at any depth."""
+    if isinstance(expected, dict) and expected:
+        reasons = (_missing_key(key, wanted, actual, path) for key, wanted in expected.items())
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        reasons = (missing_part(wanted, actual[n], f"{path}[{n}]") for n, wanted in enumerate(expected))
+    elif same(expected, actual):
+        return None
+    else:
+        return f"expected {path and path + ' '}{quote(expected)}, got {quote(actual)}"
+    return next(filter(None, reasons), None)
+
+
+def _missing_key(key: str, wanted: Any, actual: Any, path: str) -> str | None:
+    name = f"{path}.{key}" if path else key
+    if not isinstance(actual, dict) or key not in actual:
+        return f"expected {name} {quote(wanted)}, got no {name}"
+    return missing_part(wanted, actual[key], name)

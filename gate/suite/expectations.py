@@ -1,17 +1,55 @@
 """From what a case expects to its checks."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from pydantic import ValidationError
 
 from gate.checks import CHECKS
-from gate.checks.base import Written
-from gate.errors import suggest
+from gate.checks.base import Check, TextOptions, Written
+from gate.checks.paths import Steps, parse_path
+from gate.errors import InputError, suggest
 from gate.files.document import Document, Location, describe
 from gate.files.formats import read_document
 from gate.model.case import CheckSpec
 from gate.model.paths import Tree, join
+from gate.model.text import quote
+
+_GROUPS: dict[str, tuple[type[Any], str]] = {
+    "all": (list, "Write a list, such as `[{contains: A}, {contains: b, ignore_case: true}]`."),
+    "at": (dict, "Give each path its checks, such as `{order.total: {number: 12}}`."),
+}
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where checks are written, and what they inherit there."""
+
+    document: Document
+    location: Location
+    about: str
+    options: TextOptions
+    path: Steps = ()
+
+    def inside(self, step: str | int) -> Self:
+        return replace(self, location=(*self.location, step))
+
+    def at(self, path: str) -> Self:
+        if (steps := parse_path(path)) is None:
+            raise self.inside(path).error(f"`{path}` is not a path", "Write one such as `items[0].name`.")
+        return replace(self.inside(path), path=(*self.path, *steps))
+
+    def with_options(self, expect: dict[str, Any]) -> Self:
+        if not (given := {key: expect[key] for key in TextOptions.model_fields if key in expect}):
+            return self
+        given = dict(self.options) | given
+        return replace(
+            self, options=self.document.validate(TextOptions, given, self.location, about=self.about)
+        )
+
+    def error(self, problem: str, fix: str) -> InputError:
+        return self.document.error(self.location, problem, fix, about=self.about)
 
 
 @dataclass
@@ -20,23 +58,60 @@ class Expectations:
     folder: str
     files: dict[str, Any] = field(default_factory=dict)
     """The files that checks name, parsed."""
+    _shared_options: TextOptions = field(default_factory=TextOptions)
 
     def read(self, document: Document, location: Location, expect: Any, about: str) -> list[CheckSpec]:
-        """A mapping names checks. Anything else means `equals`."""
+        """gate.yml's `expect` is read first, and its options hold for every case."""
         if expect is None:
             return []
-        if not isinstance(expect, dict):
-            return [self.check("equals", expect, document, location, about)]
-        for key in expect.keys() - CHECKS.keys():
-            fix = f"{suggest(key, CHECKS)} To expect this mapping as the output, put it under `equals`."
-            raise document.error((*location, key), f"there is no check `{key}`", fix, about=about)
-        return [self.check(key, value, document, (*location, key), about) for key, value in expect.items()]
+        place = _Place(document, location, about, self._shared_options)
+        if tuple(location) == ("expect",):
+            self._shared_options = place.with_options(expect).options
+        return list(self._checks(expect, place))
 
     def check(self, name: str, value: Any, document: Document, location: Location, about: str) -> CheckSpec:
-        if value is None and document.typed(location) is None:
-            raise document.error(location, f"`{location[-1]}` is empty", "Give it a value.", about=about)
+        return self._check(name, value, _Place(document, location, about, self._shared_options))
+
+    def _checks(self, expect: Any, place: _Place) -> Iterator[CheckSpec]:
+        """A mapping names checks. Anything else means `equals`."""
+        if not isinstance(expect, dict):
+            yield self._check("equals", expect, place)
+            return
+        place = place.with_options(expect)
+        for key, value in expect.items():
+            if key in CHECKS:
+                yield self._check(key, value, place.inside(key))
+            elif key in _GROUPS:
+                yield from self._group(key, value, place.inside(key))
+            elif key not in TextOptions.model_fields:
+                meant = suggest(key, [*CHECKS, *_GROUPS, *TextOptions.model_fields])
+                fix = f"{meant} To expect this mapping as the output, put it under `equals`."
+                raise place.inside(key).error(f"there is no check `{key}`", fix)
+
+    def _group(self, key: str, members: Any, place: _Place) -> Iterator[CheckSpec]:
+        kind, fix = _GROUPS[key]
+        if not (isinstance(members, kind) and members):
+            raise place.error(f"`{key}` cannot be {quote(members)}", fix)
+        by_step: dict[Any, Any] = dict(enumerate(members)) if isinstance(members, list) else members
+        for step, expect in by_step.items():
+            inner = place.at(step) if key == "at" else place.inside(step)
+            if not (checks := list(self._checks(expect, inner))):
+                raise inner.error("it names no check, so it could never fail", fix)
+            yield from checks
+
+    def _check(self, name: str, value: Any, place: _Place) -> CheckSpec:
+        if place.path and not CHECKS[name].reads_output:
+            raise place.error(f"`{name}` does not look at a part of the output", "Move it out of `at`.")
+        spec = self._parse(name, value, place).spec()
+        return spec._replace(settings={**spec.settings, "at": list(place.path)}) if place.path else spec
+
+    def _parse(self, name: str, value: Any, place: _Place) -> Check:
+        document, location = place.document, place.location
+        typed = document.typed(location)
+        if value is None and typed is None:
+            raise place.error(f"`{location[-1]}` is empty", "Give it a value.")
         try:
-            return CHECKS[name].parse(Written(value, document.typed(location), self._file)).spec()
+            return CHECKS[name].parse(Written(value, typed, self._file, place.options))
         except ValidationError as error:
             details = error.errors(include_url=False)[0]
             # The first step is the check's own field, which the user never wrote.
@@ -46,7 +121,7 @@ class Expectations:
                 else details["loc"]
             )
             _, problem, fix = describe({**details, "loc": (location[-1], *inside)})
-            raise document.error((*location, *inside), problem, fix, about=about) from None
+            raise document.error((*location, *inside), problem, fix, about=place.about) from None
 
     def _file(self, name: str) -> Any:
         path = join(self.folder, name)

@@ -1,0 +1,20 @@
+"""Loading an `expect` as a user writes it, and grading one answer by it."""
+
+from gate.checks.grader import grade_answer, outcome_of
+from gate.files.disk import DiskTree
+from gate.model.answer import Answer
+from gate.suite import load_suite
+
+
+def load(project, expect, shared="{}"):
+    project.write("gate.yml", f"cases: cases.yml\ntarget: {{python: agent:run}}\nexpect: {shared}\n")
+    project.write("cases.yml", f"- id: a\n  input: hello\n  expect: {expect}\n")
+    return load_suite(DiskTree(project.root), "gate.yml").cases["a"]
+
+
+def verdict(case, output="", **answer):
+    """`pass`, or else the outcome and its first reason."""
+    grades = grade_answer(case, Answer(output=output, **answer))
+    outcome = outcome_of(grades)
+    reason = next(grade.reason for grade in grades if grade.outcome == outcome)
+    return f"{outcome}: {reason}" if reason else outcome
