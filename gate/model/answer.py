@@ -8,6 +8,8 @@ from pydantic import Field, JsonValue, NonNegativeInt
 from gate.model.base import Model
 from gate.model.text import as_text
 
+MOST_RESULT_BYTES = 32 * 2**20
+
 
 class ToolCall(Model):
     name: str

@@ -2,9 +2,19 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from gate.model.base import Settings, invalid
+from gate.model.provider import ModelConnection, Price
+from gate.model.variables import Address, WithVariables, variables_in
 
 Isolation = Literal["fork", "shared"]
 
@@ -19,16 +29,55 @@ def _function_name(name: str) -> str:
 
 FunctionName = Annotated[str, AfterValidator(_function_name)]
 
-KINDS = ("python",)
+KINDS = ("python", "command", "http", "model")
+
+
+class HttpSettings(Settings):
+    url: Address
+    control_url: Address | None = None
+    """The same service, running the base's code."""
+    method: Literal["POST", "PUT", "PATCH"] = "POST"
+    headers: dict[str, WithVariables] = Field(default_factory=dict)
+    body: JsonValue = None
+    answer: str | None = Field(default=None, min_length=1)
+    """The path to the answer in the reply."""
+
+
+class ModelSettings(ModelConnection):
+    system: str | None = Field(default=None, min_length=1)
+    prompt: str | None = Field(default=None, min_length=1)
+    output_schema: JsonValue = Field(default=None, alias="schema")
+    """A JSON Schema, or the file that holds one."""
+    tools: JsonValue = None
+    """A list of tools, or the file that holds one."""
+    max_steps: PositiveInt = 10
+    """Model calls for one message of the user's."""
+    allow: list[Literal["truncated", "refused", "empty"]] = Field(default_factory=list)
+    """Replies to grade as they are, which would otherwise be errors."""
 
 
 class TargetSettings(Settings):
     python: FunctionName | None = None
+    command: list[str] | None = Field(default=None, min_length=1)
+    http: HttpSettings | None = None
+    model: ModelSettings | None = None
     params: dict[str, JsonValue] = Field(default_factory=dict)
     secrets: list[str] = Field(default_factory=list)
+    price: Price | None = None
+    calls_per_minute: PositiveFloat | None = None
     interpreter: str | None = None
     isolation: Isolation = "fork"
     reset: FunctionName | None = None
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _words(cls, given: object) -> object:
+        if isinstance(given, str):
+            fix = "Write a list, such as `[node, agent.js]`. For a shell, write `[sh, -c, '…']`."
+            raise invalid("`command` cannot be one piece of text", fix)
+        if isinstance(given, list) and not all(isinstance(word, str) for word in given):
+            raise invalid("each word of `command` must be text", 'Put numbers in quotes, such as "8".')
+        return given
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -37,19 +86,24 @@ class TargetSettings(Settings):
             raise invalid("the target must be of one kind", fix)
         return self
 
+    def secret_variables(self) -> list[str]:
+        """Every variable that the settings name. Their values are masked."""
+        names = [*self.secrets, *(self.model.named_variables if self.model else ())]
+        if http := self.http:
+            names += variables_in(http.url, http.control_url, *http.headers.values())
+        return names
+
 
 def override(target: dict[str, JsonValue], variant: dict[str, JsonValue]) -> dict[str, JsonValue]:
     """Apply a variant. Mappings merge key by key, and a variant of another kind replaces the kind."""
     if any(kind in variant for kind in KINDS):
         target = {key: value for key, value in target.items() if key not in KINDS or key in variant}
-    return _merged(target, variant)
+    return merged(target, variant)
 
 
-def _merged(old: dict[str, JsonValue], new: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    merged = dict(old)
+def merged(old: dict[str, JsonValue], new: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    result = dict(old)
     for key, value in new.items():
         before = old.get(key)
-        merged[key] = (
-            _merged(before, value) if isinstance(before, dict) and isinstance(value, dict) else value
-        )
-    return merged
+        result[key] = merged(before, value) if isinstance(before, dict) and isinstance(value, dict) else value
+    return result

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gate.decide.control import shared_change
 from gate.environments.checkout import base_checkout, borrowed_from_candidate, missing_from_checkout
@@ -23,6 +23,8 @@ from gate.runner.budget import Spending
 from gate.runner.progress import Progress
 from gate.runner.run import Runner
 from gate.store.journal import Journal
+from gate.targets import vet_target
+from gate.targets.control import control_target, why_no_control_service
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Surroundings:
 
 def candidate_bench(project: Project, variant: str | None, host: Host) -> Bench:
     setup = project.suite.setup(variant)
+    inputs = {case.id: case.input for case in project.suite.cases.values()}
+    vet_target(setup, project.root, project.folder, inputs)
     return Bench(setup, lambda: host.prepare(setup, project.root, project.folder))
 
 
@@ -55,7 +59,7 @@ def why_no_control(project: Project, base: Base | None, variant: str | None, hos
         return "base and candidate are the same tree and variant"
     if shared := shared_change(changed, own_python_dependencies=host.installs_dependencies):
         return f"the change touches `{shared}`, which both sides would share"
-    return None
+    return why_no_control_service(base.suite.targets[recorded], project.suite.targets[variant], os.environ)
 
 
 def control_bench(
@@ -65,6 +69,7 @@ def control_bench(
     suite = base.suite
     assert suite is not None
     setup = suite.setup(base.baseline.variant if base.baseline else None)
+    setup = replace(setup, target=control_target(setup.target, candidate.setup.target))
     changed = set(changed_paths(base.tree.snapshot, project.snapshot))
 
     async def prepare() -> Environment:
@@ -96,5 +101,5 @@ def make_runner(
 
 def _masker(benches: Iterable[Bench]) -> Masker:
     return Masker.from_environment(
-        os.environ, [name for bench in benches for name in bench.setup.target.secrets]
+        os.environ, [name for bench in benches for name in bench.setup.target.secret_variables()]
     )

@@ -1,6 +1,8 @@
 """What every kind of target does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
 
 from pydantic import JsonValue
 
@@ -8,12 +10,17 @@ from gate.model.answer import Answer
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
+from gate.model.variables import unset
 
 
 class Target(ABC):
     def __init__(self, setup: Setup, environment: Environment) -> None:
         self.setup = setup
         self.environment = environment
+
+    @classmethod  # noqa: B027 - most kinds learn of a mistake only by running
+    def vet(cls, setup: Setup, root: Path, folder: Path, inputs: Mapping[str, JsonValue]) -> None:
+        """Raise InputError if a request cannot be made from one of these inputs."""
 
     @abstractmethod
     async def call(self, case_input: JsonValue) -> Answer:
@@ -32,7 +39,5 @@ class Target(ABC):
         return Reading(complete=False)
 
     def missing_variables(self) -> list[str]:
-        """The variables that it needs and lacks. A secret that is not set arrives in a workflow as empty."""
-        return [
-            name for name in self.setup.target.secrets if not self.environment.variables.get(name, "").strip()
-        ]
+        """The variables that it needs and lacks."""
+        return unset(self.setup.target.secrets, self.environment.variables)

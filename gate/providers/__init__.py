@@ -1,0 +1,1 @@
+"""Talking to models and services: their APIs, faults, pace, tokens and prices."""

@@ -1,0 +1,109 @@
+"""Asking a model. One call is one attempt: the runner does the retrying."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from gate.model.answer import Usage
+from gate.model.provider import ApiName, ModelConnection
+from gate.model.target import merged
+from gate.model.trial import Fault, TrialError
+from gate.model.variables import expand, unset
+from gate.providers.anthropic import Anthropic
+from gate.providers.api import Api, Question, Reply, UnreadableError
+from gate.providers.data import Json, dig, given, json_or_text
+from gate.providers.faults import excerpt, model_fault
+from gate.providers.openai import Chat, Responses
+from gate.providers.pace import Pace, shared_pace
+from gate.providers.prices import Pricer
+from gate.providers.usage import Tokens, UsageError, read_tokens
+from gate.providers.web import Endpoint, WebReply
+
+__all__ = ["APIS", "ModelClient", "Reply"]
+
+APIS: dict[ApiName, Api] = {"openai": Chat(), "openai-responses": Responses(), "anthropic": Anthropic()}
+
+
+class ModelClient:
+    def __init__(self, connection: ModelConnection, variables: Mapping[str, str]) -> None:
+        self.api = api = APIS[connection.api]
+        self._connection = connection
+        self._variables = variables
+        names = connection.key_variables
+        self._key_variable = next((name for name in names if not unset([name], variables)), names[0])
+        self._base_url = _base_url(connection, api, variables)
+        headers = api.headers(connection, self._key_variable, variables.get(self._key_variable, "").strip())
+        headers |= {name.lower(): expand(value, variables) for name, value in connection.headers.items()}
+        self._endpoint = Endpoint(_joined(self._base_url, api.path), headers, variables)
+        self._pricer = Pricer(connection.price, self._base_url)
+        self._pace: Pace | None = None
+
+    def missing_variables(self) -> list[str]:
+        """A server that gate.yml names may need no key."""
+        key = [] if self._connection.base_url else [self._key_variable]
+        return unset([*key, *self._connection.named_variables], self._variables)
+
+    async def ask(self, *, system: str | None, user: str, schema: Json | None, timeout: float) -> Reply:
+        """One message and its reply. Raises TrialError if there is none."""
+        return await self.send(Question(system, [{"role": "user", "content": user}], schema=schema), timeout)
+
+    async def send(self, question: Question, timeout: float, *, spent: float = 0.0) -> Reply:
+        """`spent` seconds of the time-out are gone already. Waiting for the pace uses none."""
+        self._pace = self._pace or shared_pace(self._base_url, self._connection.calls_per_minute)
+        await self._pace.wait()
+        try:
+            answer = await self._endpoint.send(self._body(question), timeout - spent)
+        except TimeoutError:
+            raise TrialError(Fault(kind="timeout", message=f"no answer in {timeout:g} s")) from None
+        if not 200 <= answer.status < 300:
+            raise TrialError(self._fault(answer))
+        body = json_or_text(answer.text)
+        usage = await self._usage(body)
+        try:
+            return replace(self.api.read(body), usage=usage, seconds=answer.seconds)
+        except UnreadableError:
+            raise TrialError(self._fault_in_body(answer, body), usage) from None
+
+    async def close(self) -> None:
+        await self._endpoint.close()
+        self._pace = None
+
+    def _body(self, question: Question) -> Json:
+        connection = self._connection
+        common = given(model=connection.name, temperature=connection.temperature, top_p=connection.top_p)
+        return merged(common | self.api.body(connection, self._base_url, question), connection.extra)
+
+    async def _usage(self, body: Any) -> Usage:
+        usage, model = dig(body, "usage"), dig(body, "model")
+        try:
+            tokens = read_tokens(usage) if isinstance(usage, dict) else Tokens()
+        except UsageError:
+            tokens = Tokens()
+        named = model if isinstance(model, str) else None
+        return await self._pricer.usage(tokens, named, asked_for=self._connection.name)
+
+    def _fault(self, answer: WebReply) -> Fault:
+        return model_fault(answer, model=self._connection.name, key_variable=self._key_variable)
+
+    def _fault_in_body(self, answer: WebReply, body: Any) -> Fault:
+        """Some gateways report an error under the status 200."""
+        code = dig(body, "error", "code")
+        if isinstance(code, int) and 400 <= code < 600:
+            return self._fault(replace(answer, status=code))
+        if dig(body, "stop_reason") == "schema_enforcement_failed":
+            return Fault(kind="crash", message="the model could not keep to the schema")
+        message = f"expected a reply of the `{self._connection.api}` API, got {excerpt(answer.text)}"
+        return Fault(kind="server", message=message)
+
+
+def _base_url(connection: ModelConnection, api: Api, variables: Mapping[str, str]) -> str:
+    if connection.base_url:
+        return expand(connection.base_url, variables).rstrip("/")
+    return variables.get(api.base_url_variable, "").strip().rstrip("/") or api.base_url
+
+
+def _joined(base_url: str, path: str) -> str:
+    """Azure's addresses have a query, and Anthropic's is often written with the `/v1` of OpenAI's."""
+    base, mark, query = base_url.partition("?")
+    base = base.rstrip("/").removesuffix(path)
+    return f"{base.removesuffix('/v1') if path.startswith('/v1/') else base}{path}{mark}{query}"

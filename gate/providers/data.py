@@ -1,0 +1,54 @@
+"""Reading JSON whose shape is not promised."""
+
+import json
+import math
+from typing import Any, NoReturn
+
+Json = dict[str, Any]
+
+_MOST_NESTING = 100
+
+
+def json_or_text(text: Any) -> Any:
+    """The value that the text spells, or else the text."""
+    try:
+        value = json.loads(text, parse_constant=_refuse, parse_float=_finite)
+    except (TypeError, ValueError, RecursionError):
+        return text
+    return (
+        value if text.count("[") + text.count("{") <= _MOST_NESTING or _fits(value, _MOST_NESTING) else text
+    )
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """What lies at the path, or None."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
+            value = value[step]
+        else:
+            return None
+    return value
+
+
+def mappings(value: Any) -> list[Json]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def given(**fields: Any) -> Json:
+    """Without the fields that are None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _fits(value: Any, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth >= 0 and all(_fits(each, depth - 1) for each in inner)
+
+
+def _finite(spelling: str) -> float:
+    return number if math.isfinite(number := float(spelling)) else _refuse(spelling)
+
+
+def _refuse(spelling: str) -> NoReturn:
+    raise ValueError(spelling)
