@@ -4,6 +4,7 @@ import click
 
 from gate import __version__
 from gate.cli.baselines import accept, record
+from gate.cli.github import github
 from gate.cli.judging import check, compare
 from gate.cli.options import Gate
 
@@ -17,5 +18,5 @@ def main() -> None:
     """
 
 
-for command in (record, check, compare, accept):
+for command in (record, check, compare, accept, github):
     main.add_command(command)

@@ -3,7 +3,8 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,12 @@ class Repository:
                 return None
             raise
         return cls(Path(os.fsdecode(top.removesuffix(b"\n"))))
+
+    @classmethod
+    def create(cls, folder: Path, *, like: str) -> "Repository":
+        """An empty repository that can hold the commit `like`, whose hash may be SHA-1 or SHA-256."""
+        cls(folder).run("init", "--quiet", f"--object-format={'sha256' if len(like) == 64 else 'sha1'}")
+        return cls(folder.resolve())
 
     def run(
         self,
@@ -69,8 +76,22 @@ class Repository:
         """The commit's hash, or None if the repository lacks it."""
         return self._ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
-    def merge_base(self, revision: str) -> str | None:
-        return self._ask("merge-base", "HEAD", revision)
+    def merge_base(self, revision: str, other: str = "HEAD") -> str | None:
+        return self._ask("merge-base", other, revision)
+
+    def parents(self, commit: str) -> list[str]:
+        """Read from the commit itself: in a shallow clone, `git log` shows none."""
+        header = self.run("cat-file", "commit", commit).partition(b"\n\n")[0]
+        return [line.split()[1].decode() for line in header.split(b"\n") if line.startswith(b"parent ")]
+
+    def tree(self, commit: str) -> str | None:
+        return self._ask("rev-parse", "--verify", "--quiet", f"{commit}^{{tree}}")
+
+    def is_shallow(self) -> bool:
+        return self._ask("rev-parse", "--is-shallow-repository") == "true"
+
+    def has_remote(self, name: str) -> bool:
+        return self._ask("remote", "get-url", name) is not None
 
     def default_branch(self) -> str | None:
         listing = self._ask("for-each-ref", "--format=%(refname) %(symref)", *_DEFAULT_BRANCHES) or ""
@@ -99,22 +120,41 @@ class Repository:
         file = self.root / path
         return "\n" not in path and file.is_file() and not file.is_symlink() and os.access(file, os.R_OK)
 
-    def renamed_from(self, commit: str, path: str) -> str | None:
-        """The path that a file of the working tree had at the commit, if git sees a rename."""
+    def renamed_from(self, commit: str, path: str, now: str | None = None) -> str | None:
+        """The path that a file of `now`, or of the working tree, had at the commit, if git sees a rename."""
+        sides = [commit, now] if now else [commit]
         fields = _paths(
-            self.run("diff", "--name-status", "-z", "--find-renames", "--diff-filter=R", commit, "--")
+            self.run("diff", "--name-status", "-z", "--find-renames", "--diff-filter=R", *sides, "--")
         )
         return dict(zip(fields[2::3], fields[1::3], strict=True)).get(path)
+
+    def commit_file(self, path: str, message: str, *, name: str, email: str) -> str:
+        """A commit on top of HEAD, on no branch, that changes one file to what is on disk."""
+        identity = {
+            f"GIT_{role}_{field}": value
+            for role in ("AUTHOR", "COMMITTER")
+            for field, value in (("NAME", name), ("EMAIL", email))
+        }
+        with _scratch_index() as index:
+            self.run("read-tree", "--no-sparse-checkout", "HEAD", variables=index)
+            self.run("update-index", "--add", "--", path, variables=index)
+            tree = self.run("write-tree", variables=index).decode().strip()
+        return self.run("commit-tree", "-p", "HEAD", "-m", message, tree, variables=identity).decode().strip()
 
     def export(self, commit: str, folder: Path) -> None:
         """Write the commit's files into a folder.
 
         `git archive` would leave out files marked export-ignore, and `git worktree` leaves traces in .git.
         """
-        with tempfile.TemporaryDirectory(prefix="flipgate-") as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        with _scratch_index() as index:
             self.run("read-tree", "--no-sparse-checkout", commit, variables=index)
             self.run("checkout-index", "--all", f"--prefix={folder}/", variables=index)
+
+
+@contextmanager
+def _scratch_index() -> Iterator[dict[str, str]]:
+    with tempfile.TemporaryDirectory(prefix="flipgate-") as scratch:
+        yield {"GIT_INDEX_FILE": f"{scratch}/index"}
 
 
 def _paths(listing: bytes) -> list[str]:

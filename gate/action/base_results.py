@@ -1,0 +1,98 @@
+"""The baseline files of mode `compare`, as the base has them. What the change did to them hides nothing."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gate.decide.compare import compare_runs
+from gate.errors import InputError
+from gate.files.disk import DiskTree
+from gate.git.revision import RevisionTree
+from gate.importers import read_runs
+from gate.model.paths import Tree, is_glob, matches
+from gate.model.results import Run
+from gate.model.text import counted, listed
+
+
+@dataclass
+class BaseResults:
+    """A tree whose paths are the workflow's, each served from the base if the base can."""
+
+    base: RevisionTree
+    candidate: RevisionTree
+    root: Path
+    """Where the repository's root is, or would be, on disk."""
+    case_ids: set[str]
+    """Those of the candidate's results."""
+    files: dict[str, tuple[Tree, str]] = field(default_factory=dict)
+    reviews: list[str] = field(default_factory=list)
+
+    def read(self, path: str) -> bytes | None:
+        tree, inside = self.files[path]
+        return tree.read(inside)
+
+    def find(self, pattern: str) -> list[str]:
+        return sorted(path for path in self.files if matches(path, [pattern]))
+
+    def label(self, path: str) -> str:
+        tree, inside = self.files[path]
+        return tree.label(inside)
+
+    def add(self, given: str) -> None:
+        """Take in one line of the input `baseline`."""
+        pattern, disk = os.path.relpath(given, self.root), DiskTree(self.root)
+        on_disk = expand(disk, pattern)
+        if pattern.startswith("../") and on_disk:  # another step's, such as an artifact of the base's run
+            self._serve(disk, on_disk)
+            return
+        on_base = expand(self.base, pattern) or self._old_paths(on_disk)
+        before = _runs(self.base, on_base)
+        if before:
+            self._serve(self.base, on_base)
+            self._note_changes(given, before, _runs(disk, on_disk))
+        elif on_disk:
+            self._serve(disk, on_disk)
+            self.reviews.append(f"the base has no valid `{given}`, so the workspace's copy stands in")
+        else:
+            self.reviews.append(f"there is no baseline on the base yet: commit the results as `{given}`")
+
+    def _serve(self, tree: Tree, paths: list[str]) -> None:
+        self.files |= {os.path.relpath(self.root / path): (tree, path) for path in paths}
+
+    def _old_paths(self, paths: list[str]) -> list[str]:
+        """By a git rename, or else the deleted files that hold results for the same cases."""
+        repository, base, now = self.base.repository, self.base.commit, self.candidate.commit
+        if renamed := [old for path in paths if (old := repository.renamed_from(base, path, now))]:
+            return renamed
+        kinds = (".json", *(Path(path).suffix for path in paths if Path(path).suffix))
+        gone = [path for path in self.base.snapshot.keys() - self.candidate.snapshot if path.endswith(kinds)]
+        return sorted(
+            path for path in gone if any(self.case_ids & run.keys() for run in _runs(self.base, [path]))
+        )
+
+    def _note_changes(self, given: str, before: list[Run], now: list[Run]) -> None:
+        if not now:
+            self.reviews.append(f"this change removes or breaks the baseline `{given}`")
+        elif now != before:
+            cases = compare_runs(before, now, 0).cases
+            if weaker := [
+                case.id for case in cases if case.regression or case.gap or case.change == "inconclusive"
+            ]:
+                self.reviews.append(
+                    f"the baseline is weakened for {counted(len(weaker), 'case')}: {listed(weaker)}"
+                )
+
+
+def expand(tree: Tree, pattern: str) -> list[str]:
+    """The files that exist. A name that looks like a glob is first tried as it is."""
+    if tree.read(pattern) is not None:
+        return [pattern]
+    return tree.find(pattern) if is_glob(pattern) else []
+
+
+def _runs(tree: Tree, paths: list[str]) -> list[Run]:
+    """None at all if a file is invalid."""
+    try:
+        return [run for path in paths for run in read_runs(tree, path)]
+    except InputError:
+        return []

@@ -1,0 +1,59 @@
+"""Telling of an outcome everywhere: the record, outputs, summary, comment, log and annotations."""
+
+from dataclasses import replace
+from typing import Any
+
+from gate.action.annotations import annotations
+from gate.action.job import Job, Outcome
+from gate.action.posting import footer, post
+from gate.action.saved import SavedRecord, save
+from gate.errors import InputError
+from gate.reports.markdown import render_error, render_markdown
+from gate.reports.terminal import render_terminal
+
+
+def deliver(job: Job, outcome: Outcome) -> int:
+    """Returns the step's exit code."""
+    excused = job.inputs.only_reports and not outcome.error
+    exit_code = 0 if excused else outcome.exit_code
+    record = _stamped(job, outcome)
+    outcome = replace(outcome, record=record)
+    outputs = {"verdict": record.verdict, "regressions": record.regressions, "fixes": record.fixes}
+    job.step.set_outputs(outputs | {"record": _save(job, record)})
+
+    remark = "Report only: this check passes whatever the verdict." if excused else ""
+    markdown = _markdown(job, outcome) + footer(job, record.head_commit, job.event.run, remark)
+    job.step.summarise(markdown)
+    if not outcome.error:
+        job.step.log(outcome.log or render_terminal(record))
+    for annotation in annotations(outcome, blocks=exit_code != 0):
+        job.step.annotate(annotation)
+    if pull := job.event.payload.pull_request:
+        post(job, pull.number, record, markdown, run=job.event.run)
+    return exit_code
+
+
+def _stamped(job: Job, outcome: Outcome) -> SavedRecord:
+    record, mask = outcome.record, job.step.mask
+    about: dict[str, Any] = {
+        "name": job.inputs.name or record.name,
+        "reasons": tuple(map(mask, record.reasons)),
+        "notes": tuple(map(mask, record.notes)),
+        "head_commit": job.event.head,
+        "source": job.inputs.source,
+    }
+    return SavedRecord.model_construct(**dict(record) | about)
+
+
+def _save(job: Job, record: SavedRecord) -> str:
+    try:
+        return save(job.workspace, record, job.journal)
+    except (InputError, OSError) as error:
+        job.step.warn(f"The record was not saved: {error}")
+        return ""
+
+
+def _markdown(job: Job, outcome: Outcome) -> str:
+    if outcome.error:
+        return render_error(outcome.error, job.inputs.name or None)
+    return outcome.markdown or render_markdown(outcome.record)

@@ -1,0 +1,107 @@
+"""Mode `comment`: post the records that a pull request's run saved. A fork may have forged them."""
+
+import contextlib
+from pathlib import Path
+
+from gate.action.event import WorkflowRun
+from gate.action.inputs import lines
+from gate.action.job import Job
+from gate.action.plan import bad_trigger
+from gate.action.posting import footer, post
+from gate.action.saved import FOLDER, SavedRecord
+from gate.errors import InputError
+from gate.files.disk import DiskTree
+from gate.files.json_reader import parse_json
+from gate.files.own import has_version, record_from
+from gate.files.text import decode
+from gate.github.client import GitHubError
+from gate.github.comments import Comments
+from gate.github.pulls import Pulls
+from gate.model.record import Commands
+from gate.reports.escape import inert
+from gate.reports.markdown import render_markdown
+
+_MOST_RECORDS = 20
+_MOST_BYTES = 100_000_000
+_FIX = f"Upload the folder `{FOLDER}` in the pull request's run, and download it before this step."
+_OUR_COMMANDS = (("gate", "check"), ("gate", "compare"), ("gate", "accept"))
+
+
+def run(job: Job) -> None:
+    """It only posts. The verdict fails the pull request's own check, and not this step."""
+    source = job.event.payload.workflow_run
+    if source is None:
+        raise bad_trigger(
+            f"mode comment has no run to post for in a `{job.event.name}` event", "Use `workflow_run`."
+        )
+    numbers = _pull_requests(job, source)
+    if not numbers:
+        return
+    try:
+        reports = [_report(job, path, source) for path in _files(job)]
+    except InputError:
+        _withdraw(job, numbers, source)
+        raise
+    for record, markdown in reports:
+        job.step.summarise(markdown)
+        for number in numbers:
+            post(job, number, record, markdown, run=source.id)
+
+
+def _pull_requests(job: Job, source: WorkflowRun) -> list[int]:
+    """From GitHub's word alone: a record never chooses where it is posted."""
+    repository = source.head_repository and source.head_repository.full_name
+    try:
+        numbers = Pulls(job.client).with_head(repository or "", source.head_branch or "", source.head_sha)
+    except GitHubError as error:
+        job.step.warn(f"The comment was not posted: {error}.")
+        return []
+    if not numbers:
+        job.step.log(f"No open pull request has {source.head_sha[:7]} as its head, so nothing was posted.")
+    return numbers
+
+
+def _files(job: Job) -> list[str]:
+    disk, patterns = DiskTree(job.workspace), lines(job.inputs.candidate) or [f"{FOLDER}/**/*.json"]
+    files = list(dict.fromkeys(file for pattern in patterns for file in disk.find(pattern)))
+    if not 0 < len(files) <= _MOST_RECORDS:
+        problem = f"there are more than {_MOST_RECORDS} records" if files else "there is no record"
+        raise InputError(file=patterns[0], problem=problem, fix=_FIX)
+    return files
+
+
+def _report(job: Job, path: str, source: WorkflowRun) -> tuple[SavedRecord, str]:
+    record = _read(path)
+    if record.head_commit != source.head_sha:
+        raise InputError(file=path, problem="it is the record of another commit than this run's", fix=_FIX)
+    commands = (record.commands.reproduce, record.commands.accept)
+    if any(command and command[:2] not in _OUR_COMMANDS for command in commands):
+        record = record.model_copy(update={"commands": Commands()})
+    try:
+        markdown = render_markdown(record)
+    except (ArithmeticError, LookupError, ValueError):
+        raise InputError(file=path, problem="its figures are impossible", fix=_FIX) from None
+    remark = f"As that run reported it. Its check decides, and ended in {inert(str(source.conclusion))}."
+    return record, markdown + footer(job, source.head_sha, source.id, remark)
+
+
+def _read(path: str) -> SavedRecord:
+    file = Path(path)
+    if file.is_symlink() or file.stat().st_size > _MOST_BYTES:
+        raise InputError(file=path, problem=f"it is a link, or over {_MOST_BYTES // 10**6} MB", fix=_FIX)
+    document = parse_json(decode(file.read_bytes(), path), path)
+    if not has_version(document) or "head_commit" not in document.value:
+        raise InputError(file=path, problem="it is not a record that the action saved", fix=_FIX)
+    record_from(document)  # refuses a newer format
+    return document.validate(SavedRecord, document.value)
+
+
+def _withdraw(job: Job, numbers: list[int], source: WorkflowRun) -> None:
+    """The run left nothing to post, and an earlier commit's green must not stand for this one."""
+    head = source.head_sha
+    text = "### ⛔ Flipgate: no verdict\n\nThe run left no record that can be posted. See its check.\n"
+    for number in numbers:
+        with contextlib.suppress(GitHubError):  # the step is about to fail
+            Comments(job.client, number).withdraw_green(
+                lambda posted: posted.commit != head, head, source.id, text + footer(job, head, source.id)
+            )

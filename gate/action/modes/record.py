@@ -1,0 +1,95 @@
+"""Mode `record`: record the baseline again, and propose it in one pull request."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gate.action.checkout import open_checkout
+from gate.action.job import Job, Outcome
+from gate.action.plan import BRANCH_EVENTS, Plan, bad_trigger
+from gate.action.proposal import describe, is_current
+from gate.action.saved import slug
+from gate.errors import InputError
+from gate.git.remote import Remote
+from gate.github.client import GitHubError
+from gate.github.pulls import Pulls
+from gate.model.record import Record
+from gate.pipeline.project import Project
+from gate.pipeline.record import Recording, RecordOptions, record
+from gate.reports.escape import prose
+from gate.reports.terminal import render_recording
+
+_COMMITTER = {"name": "github-actions[bot]", "email": "41898282+github-actions[bot]@users.noreply.github.com"}
+_NEEDS = (
+    "The job needs `contents: write` and `pull-requests: write`, and the repository's settings must allow "
+    "GitHub Actions to create pull requests."
+)
+
+
+def run(job: Job) -> Outcome:
+    event, config = job.event, Path(job.inputs.config)
+    if event.name not in BRANCH_EVENTS or event.branch is None:
+        problem = f"mode record needs a branch, and this `{event.name}` event is for `{event.ref}`"
+        raise bad_trigger(problem, "Use `push` to the default branch, `schedule` or `workflow_dispatch`.")
+    remote = open_checkout(job, Plan(event.sha, event.branch))
+    project = Project.open(config)
+    _require_in_repository(project)
+    variant = job.inputs.variant or (project.baseline.variant if project.baseline else None)
+    # On a schedule or by hand the question is whether the model moved, which no hash can tell.
+    if event.name == "push" and is_current(project, variant):
+        reason = "the baseline is true of this commit, so nothing ran"
+        return Outcome(Record(name=project.suite.name, verdict="pass", reasons=(reason,)))
+    with _restoring(project.baseline_file):
+        done = record(RecordOptions(config, variant=variant), job.surroundings)
+        if done.record.verdict != "pass":
+            return Outcome(done.record)
+        return _propose(job, remote, project, done, event.branch)
+
+
+def _require_in_repository(project: Project) -> None:
+    if not project.baseline_file.resolve().is_relative_to(project.root):
+        problem, fix = "it lies outside the repository, so no pull request can change it", "Move it inside."
+        raise InputError(file=project.suite.baseline_path, problem=problem, fix=fix)
+
+
+@contextmanager
+def _restoring(file: Path) -> Iterator[None]:
+    """The next suite's step must find the commit as it is."""
+    before = file.read_bytes() if file.exists() else None
+    try:
+        yield
+    finally:
+        if before is None:
+            file.unlink(missing_ok=True)
+        else:
+            file.write_bytes(before)
+
+
+def _propose(job: Job, remote: Remote, project: Project, done: Recording, base: str) -> Outcome:
+    pulls, path = Pulls(job.client), done.file.resolve().relative_to(project.root).as_posix()
+    branch, title = f"flipgate/{slug(f'{base} {path}')}", f"Record {path} again"
+    body = job.step.mask(describe(done, project.baseline, path, job.event.sha))
+    try:
+        if not done.changed:
+            pulls.close(branch)  # what it proposes is no longer so
+            return _told(done, f"`{path}` is unchanged.")
+        _push(remote, branch, remote.repository.commit_file(path, title, **_COMMITTER))
+        address = pulls.propose(branch, base, title, body)
+    except GitHubError as error:
+        failure = Outcome.unfinished(f"the pull request for `{branch}` was not written: {error}").record
+        return Outcome(failure.model_copy(update={"notes": (_NEEDS,) if error.refused else ()}))
+    return _told(
+        done, f"The new baseline is proposed in {address}", f"[Its pull request]({address}):\n\n{body}"
+    )
+
+
+def _push(remote: Remote, branch: str, commit: str) -> None:
+    """Pushing the same files again would only dismiss the approvals."""
+    tree = remote.repository.tree
+    if not remote.has_branch(branch) or tree(remote.fetch(f"refs/heads/{branch}")) != tree(commit):
+        remote.replace_branch(branch, commit)
+
+
+def _told(done: Recording, line: str, markdown: str | None = None) -> Outcome:
+    summary = f"### Flipgate: {done.record.reasons[0]}\n\n{markdown or prose(line)}\n"
+    return Outcome(done.record, markdown=summary, log=render_recording(done.record, [line]))

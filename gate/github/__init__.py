@@ -1,0 +1,1 @@
+"""GitHub's API: the one comment, reviews and pull requests."""
