@@ -1,7 +1,9 @@
 """Grading an answer. To add a check, write one small class and list it here."""
 
-from gate.checks.base import Check
+from gate.checks.base import Expectation
 from gate.checks.data import FinalState, IsJson, JsonSubset
+from gate.checks.function import PythonCheck
+from gate.checks.judge import Rubric
 from gate.checks.limits import MaxCost, MaxLatency
 from gate.checks.numbers import Number
 from gate.checks.patterns import NotRegex, Regex
@@ -16,7 +18,7 @@ from gate.checks.tools import (
     ToolsInOrder,
 )
 
-CHECKS: dict[str, type[Check]] = {
+CHECKS: dict[str, type[Expectation]] = {
     check.key: check
     for check in (
         Equals,
@@ -40,5 +42,7 @@ CHECKS: dict[str, type[Check]] = {
         FinalState,
         MaxCost,
         MaxLatency,
+        PythonCheck,
+        Rubric,
     )
 }

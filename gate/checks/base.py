@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from gate.model.answer import Answer
 from gate.model.base import Settings
 from gate.model.case import CheckSpec
+from gate.model.judge import JudgeSettings
 from gate.model.trial import Grade
 
 
@@ -45,25 +46,33 @@ class Written:
     read: Callable[[str], Any]
     """Parses a file that the check names, relative to gate.yml."""
     options: TextOptions
+    source: Callable[[str], str]
+    """Hashes the code of a `module:function`."""
+    judge: JudgeSettings | None
 
 
-class Check(Settings):
+class Expectation(Settings):
+    """Anything that `expect` can name. Those that need a worker or a model are not a `Check`."""
+
     key: ClassVar[str]
     """Its name in `expect`."""
     reads_output: ClassVar[bool] = True
     """Only such a check can stand under `at`."""
-    most_seconds: ClassVar[float] = 10
-    """Of processor time for one answer."""
 
     @classmethod
     def parse(cls, written: Written) -> Self:
         """By default what is written is the value of the first field."""
         return cls.model_validate({next(iter(cls.model_fields)): written.value})
 
-    @abstractmethod
-    def grade(self, answer: Answer) -> Grade:
-        """A reason says in a few words what was expected and what came."""
-
     def spec(self) -> CheckSpec:
         """The names of the fields are part of every case's hash, so they can never change."""
         return CheckSpec(self.key, self.model_dump(mode="json", exclude_defaults=True, by_alias=True))
+
+
+class Check(Expectation):
+    most_seconds: ClassVar[float] = 10
+    """Of processor time for one answer."""
+
+    @abstractmethod
+    def grade(self, answer: Answer) -> Grade:
+        """A reason says in a few words what was expected and what came."""

@@ -1,36 +1,92 @@
 """Grading one answer by all of a case's checks."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from gate.checks import CHECKS
-from gate.checks.base import Check
+from gate.checks.base import Check, Expectation
 from gate.checks.deadline import OverdueError, processor_time
-from gate.checks.paths import ABSENT, show_path, value_at
+from gate.checks.function import CheckFunctions, PythonCheck
+from gate.checks.judge import Judge, Rubric
+from gate.checks.paths import ABSENT, Steps, show_path, value_at
 from gate.checks.values import as_data
 from gate.model.answer import Answer
 from gate.model.case import Case
+from gate.model.judge import JudgeSettings
 from gate.model.text import quote
 from gate.model.trial import Grade, Outcome
 
 
-def grade_answer(case: Case, answer: Answer) -> tuple[Grade, ...]:
-    """Every check runs, so that a cause can be told from what followed from it."""
-    return tuple(
-        _grade(name, dict(settings), answer).model_copy(update={"check": name})
-        for name, settings in case.checks
-    )
+class Task(NamedTuple):
+    """A check, and the path to the part of the output that it looks at."""
+
+    check: Expectation
+    path: Steps
+
+    def view(self, answer: Answer) -> Answer | None:
+        """None if the output lacks that part."""
+        if not self.path:
+            return answer
+        part = value_at(as_data(answer.output), self.path)
+        return None if part is ABSENT else answer.model_copy(update={"output": part})
+
+    def signed(self, grade: Grade) -> Grade:
+        reason = f"at {show_path(self.path)}, {grade.reason}" if self.path and grade.reason else grade.reason
+        return Grade(check=self.check.key, outcome=grade.outcome, reason=reason)
 
 
-def _grade(name: str, settings: dict[str, Any], answer: Answer) -> Grade:
-    path = settings.pop("at", None)
-    check = CHECKS[name].model_validate(settings)
-    if not path:
-        return _in_time(check, answer)
-    part = value_at(as_data(answer.output), path)
-    if part is ABSENT:
-        return Grade.failed(f"expected JSON with {show_path(path)}, got {quote(answer.output)}")
-    grade = _in_time(check, answer.model_copy(update={"output": part}))
-    return grade.model_copy(update={"reason": grade.reason and f"at {show_path(path)}, {grade.reason}"})
+def tasks(case: Case, kind: type[Expectation] = Expectation) -> Iterator[Task]:
+    for name, settings in case.checks:
+        if issubclass(CHECKS[name], kind):
+            own = {key: value for key, value in settings.items() if key != "at"}
+            path = settings.get("at")
+            yield Task(
+                CHECKS[name].model_validate(own), tuple(map(str, path)) if isinstance(path, list) else ()
+            )
+
+
+@dataclass(eq=False)
+class Grader:
+    """Grades the cases that one side defines, by that side's check functions and judge."""
+
+    functions: CheckFunctions
+    judge_settings: JudgeSettings | None
+    variables: Mapping[str, str]
+    judge: Judge | None = None
+
+    async def open(self, case: Case) -> None:
+        """Set up what the case needs, so that a lack shows before the target is paid for."""
+        if self.judge is None and self.judge_settings and any(tasks(case, Rubric)):
+            self.judge = Judge(self.judge_settings, self.variables)
+        for name in _function_names(case):
+            await self.functions.open(name)
+
+    def obstacle(self, case: Case) -> str | None:
+        """Why no answer to this case could be graded."""
+        return next(filter(None, map(self.functions.obstacle, _function_names(case))), None)
+
+    async def grade(self, case: Case, answer: Answer) -> tuple[Grade, ...]:
+        """Every check but the rubrics runs, so that a cause can be told from what followed from it."""
+        grades = []
+        for task in tasks(case):
+            if (part := task.view(answer)) is None:
+                reason = f"expected JSON with {show_path(task.path)}, got {quote(answer.output)}"
+                grades.append(Grade(check=task.check.key, outcome="fail", reason=reason))
+            elif isinstance(task.check, Check):
+                grades.append(task.signed(_in_time(task.check, part)))
+            elif isinstance(task.check, PythonCheck):
+                grades.append(task.signed(await self.functions.grade(task.check, case.input, part)))
+        return tuple(grades)
+
+    async def close(self) -> None:
+        await self.functions.close()
+        if self.judge:
+            await self.judge.close()
+
+
+def _function_names(case: Case) -> list[str]:
+    return [str(settings["function"]) for name, settings in case.checks if name == PythonCheck.key]
 
 
 def _in_time(check: Check, answer: Answer) -> Grade:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gate.model.base import Settings
+from gate.model.judge import JudgeSettings
 from gate.model.policy import Policy, TrialCounts
 from gate.model.target import FunctionName, Isolation, TargetSettings
 
@@ -31,6 +32,7 @@ class Config(Settings):
     target: TargetSettings
     variants: dict[str, dict[str, JsonValue] | None] = Field(default_factory=dict)
     expect: dict[str, Any] = Field(default_factory=dict)
+    judge: JudgeSettings | None = None
     concurrency: PositiveInt = 8
     timeout: PositiveFloat = 120
     retries: NonNegativeInt = 3

@@ -1,16 +1,18 @@
 """Setting up the two sides of a run."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import cache
 
+from gate.checks.grader import Grader
 from gate.decide.control import shared_change
 from gate.environments.checkout import base_checkout, borrowed_from_candidate, missing_from_checkout
 from gate.environments.host import Host
 from gate.errors import GitError
 from gate.model.case import Case
-from gate.model.config import Allowance
+from gate.model.config import Allowance, Setup
 from gate.model.environment import Environment
 from gate.model.paths import changed_paths
 from gate.model.reading import Reading
@@ -72,34 +74,49 @@ def control_bench(
     setup = replace(setup, target=control_target(setup.target, candidate.setup.target))
     changed = set(changed_paths(base.tree.snapshot, project.snapshot))
 
-    async def prepare() -> Environment:
-        try:
-            root = cleanup.enter_context(base_checkout(base.tree.repository, base.tree.commit))
-        except (GitError, OSError) as error:
-            message = f"the base cannot be checked out: {error}"
-            raise TrialError(Fault(kind="unusable", message=message, lasting=True)) from None
-        return await host.prepare(setup, root, root / suite.folder, candidate_root=project.root)
-
     def objection(reading: Reading) -> str | None:
         borrowed = borrowed_from_candidate(reading, project.root, changed)
         return borrowed or missing_from_checkout(candidate.reading, project.root, project.snapshot)
 
-    return ControlBench(setup, prepare, objection=objection)
+    return ControlBench(setup, base_environment(project, base, setup, host, cleanup), objection=objection)
+
+
+def base_environment(
+    project: Project, base: Base, setup: Setup, host: Host, cleanup: ExitStack
+) -> Callable[[], Awaitable[Environment]]:
+    """One checkout serves every caller."""
+    assert base.suite is not None
+    folder = base.suite.folder
+    checkout = cache(lambda: cleanup.enter_context(base_checkout(base.tree.repository, base.tree.commit)))
+
+    async def prepare() -> Environment:
+        try:
+            root = checkout()
+        except (GitError, OSError) as error:
+            message = f"the base cannot be checked out: {error}"
+            raise TrialError(Fault(kind="unusable", message=message, lasting=True)) from None
+        return await host.prepare(setup, root, root / folder, candidate_root=project.root)
+
+    return prepare
 
 
 def make_runner(
     project: Project,
     benches: Mapping[Side, Bench],
     definitions: Mapping[str, Case],
+    graders: Mapping[str, Grader],
     allowance: Allowance,
     around: Surroundings,
 ) -> Runner:
     entries = project.baseline.cases if project.baseline else {}
     spending = Spending(allowance, {case: entry.calls for case, entry in entries.items() if entry.trials})
-    return Runner(benches, definitions, spending, _masker(benches.values()), around.journal, around.progress)
+    mask = _masker(benches.values(), set(graders.values()))
+    return Runner(benches, definitions, graders, spending, mask, around.journal, around.progress)
 
 
-def _masker(benches: Iterable[Bench]) -> Masker:
-    return Masker.from_environment(
-        os.environ, [name for bench in benches for name in bench.setup.target.secret_variables()]
-    )
+def _masker(benches: Iterable[Bench], graders: Iterable[Grader]) -> Masker:
+    names = [name for bench in benches for name in bench.setup.target.secret_variables()]
+    for grader in graders:
+        names += grader.functions.setup.target.secret_variables()
+        names += grader.judge_settings.named_variables if grader.judge_settings else []
+    return Masker.from_environment(os.environ, names)

@@ -16,6 +16,8 @@ from gate.model.trial import Side
 from gate.pipeline.base import Base, default_base, named_base
 from gate.pipeline.benches import Surroundings, candidate_bench, control_bench, make_runner, why_no_control
 from gate.pipeline.exam import Paper, paper_against, paper_from_base, paper_from_disk
+from gate.pipeline.graders import base_graders, candidate_graders
+from gate.pipeline.judge_notes import judge_notes
 from gate.pipeline.project import Project
 from gate.runner.bench import Bench, ControlBench
 
@@ -94,11 +96,14 @@ def _run(
     if options.fail_fast:
         exam = replace(exam, fail_fast=max(setup.concurrency, len(exam.cases) // _FAIL_FAST_PARTS))
 
-    runner = make_runner(project, benches, paper.definitions, setup.budget, around)
+    graders = candidate_graders(project, candidate)
+    graders |= base_graders(project, base, benches.get("control"), around.host, cleanup)
+    notes = judge_notes(project.suite, base.suite if base else None)
+    runner = make_runner(project, benches, paper.definitions, graders, setup.budget, around)
     record = runner.drive(partial(next_step_against if options.against else next_step, exam))
     record = summarise(record, exam, runner.ledger, setup.budget, runner.spending.seconds)
     target = project.target_hash(options.variant, project.files_read(candidate.reading))
-    return record.model_copy(update={"target": target})
+    return record.model_copy(update={"target": target, "notes": (*notes, *record.notes)})
 
 
 def _base_notes(project: Project, base: Base | None, options: CheckOptions) -> list[str]:

@@ -16,6 +16,8 @@ from gate.model.reading import Reading
 from gate.model.record import Record
 from gate.pipeline.base import default_base
 from gate.pipeline.benches import Surroundings, candidate_bench, make_runner
+from gate.pipeline.graders import candidate_graders
+from gate.pipeline.judge_notes import judge_notes
 from gate.pipeline.project import Project
 from gate.store.baseline import load_baseline, save_baseline
 
@@ -52,11 +54,13 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     plan = RecordingPlan(_chosen_cases(project, options, old), options.trials or suite.config.trials.baseline)
 
     allowance = bench.setup.budget.record
-    runner = make_runner(
-        project, {"candidate": bench}, {case.hash: case for case in plan.cases}, allowance, around
-    )
+    definitions, notes = {case.hash: case for case in plan.cases}, judge_notes(suite)
+    graders = candidate_graders(project, bench)
+    runner = make_runner(project, {"candidate": bench}, definitions, graders, allowance, around)
     result = with_trials(runner.drive(plan.next_step), runner.ledger, allowance, runner.spending.seconds)
-    result = result.model_copy(update={"name": suite.name, "variant": options.variant})
+    result = result.model_copy(
+        update={"name": suite.name, "variant": options.variant, "notes": (*notes, *result.notes)}
+    )
     if result.verdict != "pass":
         return Recording(result, file)
 

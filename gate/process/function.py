@@ -45,6 +45,10 @@ class RemoteFunction:
         # A reset would wipe the state of a trial in flight, so each needs a worker to itself.
         self._one_each = spec.isolation == "shared" and spec.reset is not None
 
+    async def start(self) -> None:
+        """Import it now, and not at the first call."""
+        await self._common_worker()
+
     async def call(self, *arguments: JsonValue) -> tuple[JsonValue, float]:
         """The result, and the milliseconds that it took. Raises TrialError if there is none."""
         spec, alone = self._spec, self._one_each

@@ -2,21 +2,19 @@
 
 import asyncio
 import hashlib
-import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from gate.checks.grader import grade_answer, outcome_of
+from gate.checks.grader import Grader, outcome_of
 from gate.model.answer import Answer, Usage, total_usage
 from gate.model.case import Case
 from gate.model.secrets import Masker
 from gate.model.text import shorten
 from gate.model.trial import Fault, Grade, Request, Trial, TrialError
+from gate.runner.backoff import pause_after
 from gate.runner.bench import Bench
 from gate.runner.budget import BudgetSpentError, Spending
+from gate.runner.judging import Hearing
 
-_FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 8
-_LONGEST_HINT = 120
 _LONGEST_OUTPUT = 10_000
 _LONGEST_REASON = 400
 
@@ -27,45 +25,60 @@ class Attempt:
     answer: Answer | None = None
     grades: tuple[Grade, ...] = ()
     fault: Fault | None = None
+    hearing: Hearing | None = None
+
+    @property
+    def judge_error(self) -> str | None:
+        return self.grades[-1].reason if self.hearing and self.grades[-1].outcome == "error" else None
 
 
 async def run_trial(
-    request: Request, case: Case, bench: Bench, spending: Spending, retries: int
+    request: Request, case: Case, bench: Bench, grader: Grader, spending: Spending, retries: int
 ) -> list[Attempt]:
     """Every attempt, in order. Raises BudgetSpentError if not even the first is covered."""
     attempts = [await _attempt(request, case, bench, spending)]
-    while (pause := _pause(attempts, retries)) is not None and pause < spending.seconds_left:
+    while (pause := pause_after(attempts[-1].fault, len(attempts), retries)) is not None:
+        if pause >= spending.seconds_left:
+            break
         await asyncio.sleep(pause)
         try:
             attempts.append(await _attempt(request, case, bench, spending))
         except BudgetSpentError:
             break
-    return attempts
+    return [*attempts[:-1], await _graded(attempts[-1], case, grader, spending, bench.setup.retries)]
 
 
 async def _attempt(request: Request, case: Case, bench: Bench, spending: Spending) -> Attempt:
     reserved = await spending.reserve(request.case)
     try:
         answer = await bench.call(case.input)
-        attempt = Attempt(answer.usage, answer, grade_answer(case, answer))
+        attempt = Attempt(answer.usage, answer)
     except TrialError as error:
         attempt = Attempt(error.usage, fault=error.fault)
     spending.settle(request.case, reserved, attempt.usage)
     return attempt
 
 
-def _pause(attempts: list[Attempt], retries: int) -> float | None:
-    """Seconds to wait before the next attempt, or None if there will be none."""
-    fault = attempts[-1].fault
-    if fault is None or not fault.passing:
-        return None
-    if fault.kind == "displaced":
-        return 0.0
-    if len(attempts) > retries:
-        return None
-    if fault.retry_after is not None:
-        return fault.retry_after if fault.retry_after <= _LONGEST_HINT else None
-    return min(_LONGEST_PAUSE, _FIRST_PAUSE * 2.0 ** min(len(attempts) - 1, 10)) * random.uniform(0.75, 1)
+async def _graded(attempt: Attempt, case: Case, grader: Grader, spending: Spending, retries: int) -> Attempt:
+    """The judge is paid for only once all the other checks have passed."""
+    if attempt.answer is None:
+        return attempt
+    grades = await grader.grade(case, attempt.answer)
+    if grader.judge and outcome_of(grades) == "pass":
+        hearing = Hearing(grader.judge, spending, retries)
+        if rulings := await hearing.grade(case, attempt.answer):
+            return replace(attempt, grades=grades + rulings, hearing=hearing)
+    return replace(attempt, grades=grades)
+
+
+def _usage(attempts: list[Attempt]) -> Usage:
+    """If the target's or the judge's cost is unknown, so is the trial's: the other's is not the whole."""
+    target, hearing = total_usage([attempt.usage for attempt in attempts]), attempts[-1].hearing
+    if not (hearing and hearing.usages):
+        return target
+    parts = [total_usage(hearing.usages), target]
+    unknown = any(part.calls and part.usd is None for part in parts)
+    return total_usage(parts).model_copy(update={"usd": None} if unknown else {})
 
 
 def to_trial(request: Request, variant: str | None, attempts: list[Attempt], mask: Masker) -> Trial:
@@ -95,9 +108,9 @@ def to_trial(request: Request, variant: str | None, attempts: list[Attempt], mas
         index=request.number,
         outcome=outcome,
         error=fault,
-        retries=len(attempts) - 1,
+        retries=len(attempts) - 1 + (last.hearing.retried if last.hearing else 0),
         grades=grades,
-        usage=total_usage([attempt.usage for attempt in attempts]),
+        usage=_usage(attempts),
         latency_ms=round(last.answer.latency_ms, 2) if last.answer else None,
         output=None if output is None else shorten(output, _LONGEST_OUTPUT),
         output_digest=None if output is None else hashlib.sha256(output.encode()).hexdigest()[:16],

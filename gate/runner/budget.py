@@ -35,12 +35,15 @@ class Spending:
     def seconds_left(self) -> float:
         return float("inf") if self._allowance.seconds is None else self._allowance.seconds - self.seconds
 
-    async def reserve(self, case: str) -> int:
-        """Wait until one attempt at the case is covered. Pass what this returns to `settle`."""
+    async def reserve(self, case: str | None) -> int:
+        """Wait until one attempt at the case is covered, or for None one call to a judge.
+
+        Pass what this returns to `settle`.
+        """
         limit = self._allowance.calls
         while True:
             self._require_time_and_money()
-            calls = self._estimate(case)
+            calls = 1 if case is None else self._estimate(case)
             # Until one trial has shown how many calls this target makes, trials go one at a time.
             covered = limit is None or (
                 self._calls + self._reserved + calls <= limit and bool(self._seen or not self._in_flight)
@@ -54,16 +57,18 @@ class Spending:
             self._settled.clear()
             await self._settled.wait()
 
-    def settle(self, case: str, reserved: int, usage: Usage) -> None:
+    def settle(self, case: str | None, reserved: int, usage: Usage) -> None:
         self._reserved -= reserved
         self._in_flight -= 1
         self._calls += usage.calls
         self._usd += usage.usd or 0.0
+        self._settled.set()
+        if case is None:
+            return
         self._seen[case] = max(usage.calls, self._seen.get(case, 0))
         self._most_seen = max(self._most_seen, usage.calls)
         if case in self._recorded:
             self._most_over_record = max(self._most_over_record, usage.calls - self._recorded[case])
-        self._settled.set()
 
     def _estimate(self, case: str) -> int:
         if case in self._seen:

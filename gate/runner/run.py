@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from gate.checks.grader import Grader
 from gate.decide.ledger import Ledger
+from gate.model.answer import Usage
 from gate.model.case import Case
 from gate.model.secrets import Masker
 from gate.model.text import shorten
-from gate.model.trial import Request, Side, Trial
-from gate.runner.attempt import run_trial, to_trial
+from gate.model.trial import Fault, Request, Side, Trial
+from gate.runner.attempt import Attempt, run_trial, to_trial
+from gate.runner.backoff import OUTAGE
 from gate.runner.bench import Bench
 from gate.runner.budget import BudgetSpentError, Spending
 from gate.runner.progress import Progress
@@ -25,15 +28,14 @@ Step = Callable[[Ledger, str | None], list[Request] | T]
 
 EXCERPT = 1000
 """Characters of an output that stay in memory, for the reports and the baseline."""
-# After this many trials in a row that no retry cured, waiting longer is unlikely to help.
-_OUTAGE = 10
 
 
 @dataclass
 class Runner:
     benches: Mapping[Side, Bench]
     definitions: Mapping[str, Case]
-    """By hash."""
+    graders: Mapping[str, Grader]
+    """Both by hash."""
     spending: Spending
     mask: Masker
     journal: Journal
@@ -43,6 +45,8 @@ class Runner:
     _batch: asyncio.Task[None] | None = None
     _cut_short: bool = False
     _uncured: Counter[Side] = field(default_factory=Counter)
+    _unjudged: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """The series on which the judge gave up, and why. More answers would be paid for in vain."""
 
     def drive(self, step: Step[T]) -> T:
         """Run until the step has its result. Ctrl-C and SIGTERM keep the trials that are done."""
@@ -64,7 +68,8 @@ class Runner:
             return needs
         finally:
             self.progress.close()
-            await asyncio.gather(*(bench.close() for bench in self.benches.values()))
+            opened: list[Bench | Grader] = [*self.benches.values(), *set(self.graders.values())]
+            await asyncio.gather(*(each.close() for each in opened))
 
     def _interrupt(self, number: signal.Signals) -> None:
         self.stopped = f"it was interrupted by {number.name}"
@@ -72,6 +77,9 @@ class Runner:
             self._batch.cancel()
 
     async def _run_batch(self, requests: list[Request]) -> None:
+        for definition in dict.fromkeys(request.hash for request in requests):
+            await self.graders[definition].open(self.definitions[definition])
+            self._heed_the_judge(self.graders[definition])
         self.progress.planned(requests)
         self._cut_short = False
         waiting = iter(requests)
@@ -87,16 +95,32 @@ class Runner:
         for request in waiting:
             if self.stopped or self._cut_short:
                 return
-            bench = self.benches[request.side]
-            retries = bench.setup.retries if self._uncured[request.side] < _OUTAGE else 0
             try:
-                attempts = await run_trial(
-                    request, self.definitions[request.hash], bench, self.spending, retries
-                )
+                attempts = await self._attempts(request)
             except BudgetSpentError as error:
                 self.stopped = self.stopped or str(error)
                 return
-            self._keep(to_trial(request, bench.setup.variant, attempts, self.mask))
+            self._keep(to_trial(request, self.benches[request.side].setup.variant, attempts, self.mask))
+
+    async def _attempts(self, request: Request) -> list[Attempt]:
+        case, grader, bench = (
+            self.definitions[request.hash],
+            self.graders[request.hash],
+            self.benches[request.side],
+        )
+        series = (request.case, request.hash, request.side, request.phase)
+        if reason := self._unjudged.get(series) or grader.obstacle(case):
+            return [Attempt(Usage(calls=0), fault=Fault(kind="ungraded", message=reason))]
+        retries = bench.setup.retries if self._uncured[request.side] < OUTAGE else 0
+        attempts = await run_trial(request, case, bench, grader, self.spending, retries)
+        if reason := attempts[-1].judge_error:
+            self._unjudged[series] = reason
+            self._heed_the_judge(grader)
+        return attempts
+
+    def _heed_the_judge(self, grader: Grader) -> None:
+        if grader.judge and grader.judge.halt:
+            self.stopped = self.stopped or self.mask(grader.judge.halt)
 
     def _keep(self, trial: Trial) -> None:
         self.journal.append(trial)
@@ -109,5 +133,5 @@ class Runner:
         self._uncured[trial.side] = self._uncured[trial.side] + 1 if fault and fault.passing else 0
         if fault and fault.lasting:
             self._cut_short = True  # the rest of the batch would go the same way: let the decision look first
-        if fault and not fault.blameable and self._uncured["candidate"] >= _OUTAGE:
-            self.stopped = self.stopped or f"{_OUTAGE} trials in a row got no answer ({fault.message})"
+        if fault and not fault.blameable and self._uncured["candidate"] >= OUTAGE:
+            self.stopped = self.stopped or f"{OUTAGE} trials in a row got no answer ({fault.message})"

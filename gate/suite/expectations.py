@@ -5,16 +5,19 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pydantic import ValidationError
+from pydantic_core import PydanticCustomError
 
 from gate.checks import CHECKS
-from gate.checks.base import Check, TextOptions, Written
+from gate.checks.base import Expectation, TextOptions, Written
 from gate.checks.paths import Steps, parse_path
 from gate.errors import InputError, suggest
 from gate.files.document import Document, Location, describe
 from gate.files.formats import read_document
 from gate.model.case import CheckSpec
+from gate.model.judge import JudgeSettings
 from gate.model.paths import Tree, join
 from gate.model.text import quote
+from gate.suite.check_code import CheckCode
 
 _GROUPS: dict[str, tuple[type[Any], str]] = {
     "all": (list, "Write a list, such as `[{contains: A}, {contains: b, ignore_case: true}]`."),
@@ -56,6 +59,8 @@ class _Place:
 class Expectations:
     tree: Tree
     folder: str
+    code: CheckCode
+    judge: JudgeSettings | None
     files: dict[str, Any] = field(default_factory=dict)
     """The files that checks name, parsed."""
     _shared_options: TextOptions = field(default_factory=TextOptions)
@@ -105,13 +110,18 @@ class Expectations:
         spec = self._parse(name, value, place).spec()
         return spec._replace(settings={**spec.settings, "at": list(place.path)}) if place.path else spec
 
-    def _parse(self, name: str, value: Any, place: _Place) -> Check:
+    def _parse(self, name: str, value: Any, place: _Place) -> Expectation:
         document, location = place.document, place.location
         typed = document.typed(location)
         if value is None and typed is None:
             raise place.error(f"`{location[-1]}` is empty", "Give it a value.")
         try:
-            return CHECKS[name].parse(Written(value, typed, self._file, place.options))
+            return CHECKS[name].parse(
+                Written(value, typed, self._file, place.options, self.code.hash, self.judge)
+            )
+        except PydanticCustomError as error:
+            context = error.context or {}
+            raise place.error(context["problem"], context["fix"]) from None
         except ValidationError as error:
             details = error.errors(include_url=False)[0]
             # The first step is the check's own field, which the user never wrote.

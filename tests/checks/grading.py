@@ -1,6 +1,8 @@
 """Loading an `expect` as a user writes it, and grading one answer by it."""
 
-from gate.checks.grader import grade_answer, outcome_of
+import asyncio
+
+from gate.checks.grader import Grader, outcome_of
 from gate.files.disk import DiskTree
 from gate.model.answer import Answer
 from gate.suite import load_suite
@@ -14,7 +16,7 @@ def load(project, expect, shared="{}"):
 
 def verdict(case, output="", **answer):
     """`pass`, or else the outcome and its first reason."""
-    grades = grade_answer(case, Answer(output=output, **answer))
+    grades = asyncio.run(Grader(None, None, {}).grade(case, Answer(output=output, **answer)))
     outcome = outcome_of(grades)
     reason = next(grade.reason for grade in grades if grade.outcome == outcome)
     return f"{outcome}: {reason}" if reason else outcome

@@ -1,0 +1,29 @@
+"""The calibration file: how well one judge agreed with the user's labels."""
+
+from pathlib import Path
+
+from gate.files.disk import write_atomically
+from gate.files.json_reader import parse_json
+from gate.files.own import has_version
+from gate.files.text import decode
+from gate.model.judge import CALIBRATION_VERSION, Calibration
+from gate.model.paths import Tree
+
+
+def load_calibration(tree: Tree, path: str) -> Calibration | None:
+    """None if there is no such file."""
+    if (content := tree.read(path)) is None:
+        return None
+    document = parse_json(decode(content, tree.label(path)), tree.label(path))
+    if not has_version(document):
+        raise document.error((), "it is not a calibration", "Name another file in `judge.calibration`.")
+    if (version := document.value["version"]) != CALIBRATION_VERSION:
+        problem = (
+            f"this calibration has format version {version}, and this Flipgate reads {CALIBRATION_VERSION}"
+        )
+        raise document.error(("version",), problem, "Upgrade Flipgate.")
+    return document.validate(Calibration, document.value)
+
+
+def save_calibration(path: Path, calibration: Calibration) -> None:
+    write_atomically(path, [calibration.model_dump_json(indent=2), "\n"])
