@@ -4,6 +4,7 @@ import click
 
 from gate import __version__
 from gate.cli.baselines import accept, record
+from gate.cli.calibrate import calibrate
 from gate.cli.github import github
 from gate.cli.judging import check, compare
 from gate.cli.options import Gate
@@ -18,5 +19,5 @@ def main() -> None:
     """
 
 
-for command in (record, check, compare, accept, github):
+for command in (record, check, compare, accept, calibrate, github):
     main.add_command(command)
