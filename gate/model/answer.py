@@ -9,6 +9,7 @@ from gate.model.base import Model
 from gate.model.text import as_text
 
 MOST_RESULT_BYTES = 32 * 2**20
+RESULT_KEYS = ("output", "tool_calls", "messages", "usage", "state", "effects", "sources", "rules")
 
 
 class ToolCall(Model):

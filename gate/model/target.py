@@ -12,8 +12,11 @@ from pydantic import (
     model_validator,
 )
 
+from gate.errors import suggest
+from gate.model.answer import RESULT_KEYS
 from gate.model.base import Settings, invalid
 from gate.model.provider import ModelConnection, Price
+from gate.model.text import as_text
 from gate.model.variables import Address, WithVariables, variables_in
 
 Isolation = Literal["fork", "shared"]
@@ -39,8 +42,24 @@ class HttpSettings(Settings):
     method: Literal["POST", "PUT", "PATCH"] = "POST"
     headers: dict[str, WithVariables] = Field(default_factory=dict)
     body: JsonValue = None
-    answer: str | None = Field(default=None, min_length=1)
-    """The path to the answer in the reply."""
+    answer: dict[str, str] | None = None
+    """The path in the reply to each part of the answer. One path alone is that of `output`."""
+
+    @field_validator("answer", mode="before")
+    @classmethod
+    def _paths(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return {"output": given} if isinstance(given, str) else given
+        for key in given.keys() - RESULT_KEYS:
+            raise invalid(f"the key `{key}` is unknown", suggest(str(key), RESULT_KEYS), key=key)
+        if "output" not in given:
+            raise invalid("`output` is missing", "Add `output`, with the path to it in the reply.")
+        return given
+
+    @property
+    def named_variables(self) -> list[str]:
+        """Those that a request needs."""
+        return variables_in(self.url, *self.headers.values(), as_text(self.body))
 
 
 class ModelSettings(ModelConnection):
@@ -90,7 +109,7 @@ class TargetSettings(Settings):
         """Every variable that the settings name. Their values are masked."""
         names = [*self.secrets, *(self.model.named_variables if self.model else ())]
         if http := self.http:
-            names += variables_in(http.url, http.control_url, *http.headers.values())
+            names += [*http.named_variables, *variables_in(http.control_url)]
         return names
 
 

@@ -9,16 +9,16 @@ from pydantic import AfterValidator
 
 from gate.model.base import invalid
 
-_REFERENCE = re.compile(r"\$\{(\w+)\}")
+REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 
 def variables_in(*texts: str | None) -> list[str]:
-    return list(dict.fromkeys(name for text in texts for name in _REFERENCE.findall(text or "")))
+    return list(dict.fromkeys(name for text in texts for name in REFERENCE.findall(text or "")))
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """A secret that was pasted often ends in a newline, which no header may hold."""
-    return _REFERENCE.sub(lambda match: variables.get(match[1], "").strip(), text)
+    return REFERENCE.sub(lambda match: variables.get(match[1], "").strip(), text)
 
 
 def unset(names: Iterable[str], variables: Mapping[str, str]) -> list[str]:
@@ -35,14 +35,14 @@ def is_address(url: str) -> bool:
 
 
 def _well_formed(text: str) -> str:
-    if "${" in _REFERENCE.sub("", text):
+    if "${" in REFERENCE.sub("", text):
         fix = "Write `${NAME}`, and pass the variable under the step's `env`."
         raise invalid("`${` does not start a variable's name", fix)
     return text
 
 
 def _address(url: str) -> str:
-    if not url.startswith("${") and not is_address(_REFERENCE.sub("1", url)):
+    if not url.startswith("${") and not is_address(REFERENCE.sub("1", url)):
         raise invalid("this is not an HTTP address", "Write it in full, such as `http://localhost:8000/v1`.")
     return url
 

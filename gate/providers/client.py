@@ -12,7 +12,7 @@ from gate.model.variables import expand, unset
 from gate.providers.anthropic import Anthropic
 from gate.providers.api import Api, Question, Reply, UnreadableError
 from gate.providers.data import Json, dig, given, json_or_text
-from gate.providers.faults import excerpt, model_fault
+from gate.providers.faults import excerpt, model_fault, timed_out
 from gate.providers.openai import Chat, Responses
 from gate.providers.pace import Pace, shared_pace
 from gate.providers.prices import Pricer
@@ -48,13 +48,13 @@ class ModelClient:
         return await self.send(Question(system, [{"role": "user", "content": user}], schema=schema), timeout)
 
     async def send(self, question: Question, timeout: float, *, spent: float = 0.0) -> Reply:
-        """`spent` seconds of the time-out are gone already. Waiting for the pace uses none."""
+        """`spent` seconds of the time-out are gone already. Waiting for its turn uses none."""
         self._pace = self._pace or shared_pace(self._base_url, self._connection.calls_per_minute)
         await self._pace.wait()
         try:
             answer = await self._endpoint.send(self._body(question), timeout - spent)
         except TimeoutError:
-            raise TrialError(Fault(kind="timeout", message=f"no answer in {timeout:g} s")) from None
+            raise TrialError(timed_out(timeout)) from None
         if not 200 <= answer.status < 300:
             raise TrialError(self._fault(answer))
         body = json_or_text(answer.text)

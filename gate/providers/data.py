@@ -2,15 +2,17 @@
 
 import json
 import math
+import re
 from typing import Any, NoReturn
 
 Json = dict[str, Any]
 
 _MOST_NESTING = 100
+_INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
 def json_or_text(text: Any) -> Any:
-    """The value that the text spells, or else the text."""
+    """The value that the text spells, or else the very same text."""
     try:
         value = json.loads(text, parse_constant=_refuse, parse_float=_finite)
     except (TypeError, ValueError, RecursionError):
@@ -25,8 +27,10 @@ def dig(value: Any, *path: str | int) -> Any:
     for step in path:
         if isinstance(value, dict):
             value = value.get(step)
-        elif isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
+        elif (
+            isinstance(value, list) and _INDEX.fullmatch(str(step)) and -len(value) <= int(step) < len(value)
+        ):
+            value = value[int(step)]
         else:
             return None
     return value

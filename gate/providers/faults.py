@@ -12,7 +12,7 @@ from gate.providers.data import dig, json_or_text
 from gate.providers.web import WebReply
 
 # gate/worker/faults.py has the same pattern for the SDKs' exceptions.
-NO_CREDIT = re.compile(
+_NO_CREDIT = re.compile(
     r"insufficient_quota|credit.balance|billing_not_active|usage_limit_exceeded|spend_limit|API usage limits"
 )
 _NO_MODEL = re.compile(
@@ -24,6 +24,10 @@ _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
 _LONGEST_EXCERPT = 200
 # A wait that the runner never sits out, which is how a fault says that it is not to be retried.
 _DO_NOT_RETRY = 86_400.0
+
+
+def timed_out(timeout: float) -> Fault:
+    return Fault(kind="timeout", message=f"no answer in {timeout:g} s")
 
 
 def service_fault(reply: WebReply) -> Fault:
@@ -44,7 +48,7 @@ def model_fault(reply: WebReply, *, model: str, key_variable: str) -> Fault:
     def lasting(kind: FaultKind, problem: str, fix: str) -> Fault:
         return Fault(kind=kind, message=f"{problem} ({describe(reply)}). {fix}", lasting=True)
 
-    if status == 402 or (status in (400, 403, 429) and NO_CREDIT.search(text)):
+    if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(text)):
         return lasting("denied", "the account has no credit", "Add credit, or raise its spending limit")
     if status == 404 or (status in (400, 403) and _NO_MODEL.search(text)):
         fix = "Check `name` and `base_url`; the model may have been retired"

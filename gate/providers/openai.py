@@ -112,7 +112,8 @@ def _is_closed(schema: Any) -> bool:
     if not isinstance(schema, dict):
         return True
     if schema.get("type") == "object":
-        keys = set(schema.get("properties", ()))
-        if schema.get("additionalProperties") is not False or keys != set(schema.get("required", ())):
+        keys, required = schema.get("properties"), schema.get("required")
+        whole = isinstance(keys, dict) and isinstance(required, list) and all(key in required for key in keys)
+        if not whole or schema.get("additionalProperties") is not False:
             return False
     return all(map(_is_closed, schema.values()))

@@ -18,9 +18,12 @@ class Pricer:
         self._url = url
         self._loading: asyncio.Future[object] | None = None
 
-    async def usage(self, tokens: Tokens, model: str | None, *, asked_for: str | None = None) -> Usage:
-        """`asked_for` stands in when the list lacks the name that the server gave."""
-        usd = await self._usd(tokens, [name for name in (model, asked_for) if name])
+    async def usage(
+        self, tokens: Tokens, model: str | None, *, asked_for: str | None = None, usd: float | None = None
+    ) -> Usage:
+        """`asked_for` stands in when the list lacks the name that the server gave. A known `usd` stands."""
+        if usd is None:
+            usd = await self._usd(tokens, [name for name in (model, asked_for) if name])
         return Usage(
             input_tokens=tokens.input,
             cached_tokens=tokens.cached,

@@ -1,12 +1,14 @@
 """Running a case: one module for each kind of target."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 
 from pydantic import JsonValue
 
 from gate.model.config import Setup
 from gate.model.environment import Environment
+from gate.model.target import KINDS
 from gate.targets.base import Target
 
 
@@ -21,6 +23,7 @@ def vet_target(setup: Setup, root: Path, folder: Path, inputs: Mapping[str, Json
 
 
 def _kind(setup: Setup) -> type[Target]:
-    from gate.targets.python import PythonTarget
-
-    return PythonTarget
+    """Only the kind in use is imported."""
+    kind = next(kind for kind in KINDS if getattr(setup.target, kind) is not None)
+    target: type[Target] = getattr(import_module(f"gate.targets.{kind}"), f"{kind.capitalize()}Target")
+    return target

@@ -3,16 +3,14 @@
 from pydantic import JsonValue
 
 from gate.errors import InputError
-from gate.model.answer import Answer
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
 from gate.process.function import FunctionSpec, MissingFunctionError, RemoteFunction
-from gate.targets.base import Target
-from gate.targets.results import read_answer
+from gate.targets.results import ResultTarget
 
 
-class PythonTarget(Target):
+class PythonTarget(ResultTarget):
     def __init__(self, setup: Setup, environment: Environment) -> None:
         super().__init__(setup, environment)
         target = setup.target
@@ -20,15 +18,14 @@ class PythonTarget(Target):
         spec = FunctionSpec(target.python, setup.timeout, target.params, target.isolation, target.reset)
         self._function = RemoteFunction(spec, environment)
 
-    async def call(self, case_input: JsonValue) -> Answer:
+    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
         try:
-            result, latency_ms = await self._function.call(case_input)
+            return await self._function.call(case_input)
         except MissingFunctionError as error:
             fix = "Write `module:function`. The module is imported from the folder of gate.yml."
             raise InputError(
                 file=self.setup.config_label, place="target", problem=str(error), fix=fix
             ) from None
-        return read_answer(result, latency_ms)
 
     async def close(self) -> None:
         await self._function.close()

@@ -1,31 +1,107 @@
-"""From what a target returned to an answer."""
+"""From what a function, a command or a service gave back to an answer."""
+
+from abc import abstractmethod
+from typing import Any
 
 from pydantic import JsonValue, ValidationError
 
 from gate.errors import nearest
-from gate.model.answer import Answer
+from gate.model.answer import RESULT_KEYS, Answer, Usage
+from gate.model.config import Setup
+from gate.model.environment import Environment
 from gate.model.trial import Fault, TrialError
+from gate.providers.data import Json, given, mappings
+from gate.providers.messages import read_request, tool_calls_in
+from gate.providers.pace import shared_pace
+from gate.providers.prices import Pricer
+from gate.providers.usage import UsageError, read_tokens, usage_of_all
+from gate.targets.base import Target
+from gate.targets.vendors import vendor_envelope
 
-_KEYS = ("output", "tool_calls", "messages", "usage", "state", "effects", "sources", "rules")
+
+class ResultTarget(Target):
+    """A target that calls its model itself, if it has one, and tells us what it likes."""
+
+    def __init__(self, setup: Setup, environment: Environment) -> None:
+        super().__init__(setup, environment)
+        self._pace = shared_pace("target", setup.target.calls_per_minute)
+        self._pricer = Pricer(setup.target.price)
+
+    @abstractmethod
+    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
+        """With the milliseconds that it took. Raises TrialError if there is none."""
+
+    async def call(self, case_input: JsonValue) -> Answer:
+        await self._pace.wait()
+        result, latency_ms = await self.result(case_input)
+        envelope = _envelope(result)
+        usage = await self._usage(envelope.get("usage"))
+        if unfinished := envelope.get("unfinished"):
+            raise TrialError(Fault(kind="crash", message=unfinished), usage)
+        parts = given(**envelope) | {"tool_calls": _tool_calls(envelope), "usage": usage}
+        try:
+            return Answer.model_validate({"output": None, **parts, "latency_ms": latency_ms})
+        except ValidationError as error:
+            raise _invalid(error) from None
+
+    async def _usage(self, reported: Any) -> Usage:
+        """A list has an entry for each call."""
+        entries = reported if isinstance(reported, list) else [reported]
+        try:
+            return usage_of_all([await self._one_usage(entry) for entry in entries or [None]])
+        except ValidationError as error:
+            raise _invalid(error, "usage") from None
+        except UsageError as error:
+            raise crash(f"its `usage` cannot be read: {error}") from None
+
+    async def _one_usage(self, entry: Any) -> Usage:
+        if entry is None:
+            return Usage()
+        if not isinstance(entry, dict):
+            raise UsageError("it must be a mapping, or a list of them")
+        if isinstance(entry.get("usage"), dict):  # a whole reply, which also names its model
+            entry = given(model=entry.get("model")) | entry["usage"]
+        calls = entry.get("calls", entry.get("requests"))
+        stated = Usage.model_validate(given(calls=calls, model=entry.get("model"), usd=entry.get("usd")))
+        usage = await self._pricer.usage(read_tokens(entry), stated.model, usd=stated.usd)
+        return usage.model_copy(update={"calls": stated.calls})
 
 
-def read_answer(result: JsonValue, latency_ms: float) -> Answer:
+def _envelope(result: JsonValue) -> Json:
     if result is None:
         # A forgotten `return` must not satisfy a check on what the output lacks.
-        raise _unreadable("it returned nothing")
+        raise crash("it returned nothing")
+    if found := vendor_envelope(result):
+        return found
     if not isinstance(result, dict) or "output" not in result:
-        result = {"output": result}
-    for key in result.keys() - _KEYS:
-        if meant := nearest(key, set(_KEYS) - result.keys(), cutoff=0.85):
-            raise _unreadable(f"it returned the key `{key}`; did you mean `{meant}`?")
-    given = {key: result[key] for key in _KEYS if result.get(key) is not None}
-    try:
-        return Answer.model_validate({"output": None, **given, "latency_ms": latency_ms})
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"][:3]))
-        raise _unreadable(f"its `{place}` cannot be read: {first['msg'].lower()}") from None
+        return {"output": result}
+    for key in result.keys() - RESULT_KEYS:
+        if meant := nearest(key, set(RESULT_KEYS) - result.keys(), cutoff=0.85):
+            raise crash(f"it returned the key `{key}`; did you mean `{meant}`?")
+    stated = given(**{key: result.get(key) for key in RESULT_KEYS})
+    inner = vendor_envelope(result["output"]) or {"output": result["output"]}
+    return inner | stated | {"output": inner["output"]}
 
 
-def _unreadable(message: str) -> TrialError:
+def _tool_calls(envelope: Json) -> Any:
+    """What cannot be read is left for validation to name."""
+    calls = envelope.get("tool_calls")
+    if calls is None:
+        return tool_calls_in(mappings(envelope.get("messages")))
+    return [_tool_call(call) for call in calls] if isinstance(calls, list) else calls
+
+
+def _tool_call(call: Any) -> Any:
+    if isinstance(call, dict) and (request := read_request(call)).name:
+        return {"name": request.name, "arguments": request.arguments, "result": call.get("result")}
+    return call
+
+
+def _invalid(error: ValidationError, *within: str) -> TrialError:
+    first = error.errors()[0]
+    place = ".".join(map(str, (*within, *first["loc"][:3])))
+    return crash(f"its `{place}` cannot be read: {first['msg'].lower()}")
+
+
+def crash(message: str) -> TrialError:
     return TrialError(Fault(kind="crash", message=message))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -28,12 +29,19 @@ _NETWORK_ERRORS = {
 _NETWORK_TIMEOUTS = {"ConnectTimeout", "ReadTimeout", "ReadTimeoutError", "TimeoutException"}
 _UNREACHABLE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN)
 _LONGEST_MESSAGE = 2000
+# As in gate/providers/faults.py, which the worker cannot import.
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit.balance|billing_not_active|usage_limit_exceeded|spend_limit|API usage limits"
+)
+_PAYMENT_REQUIRED = 402
 
 
 def describe(error: BaseException, root: str) -> Message:
     message = _message(error)[:_LONGEST_MESSAGE] + _place(error, root)
     for cause in _causes(error):
         if status := _status(cause):
+            if status in (400, 403, 429) and _NO_CREDIT.search(f"{_message(cause)} {_body(cause)}"):
+                status, message = _PAYMENT_REQUIRED, f"the account has no credit; add some. {message}"
             return {"kind": "http", "status": status, "message": message, "retry_after": _retry_after(cause)}
         names = {kind.__name__ for kind in type(cause).__mro__}
         if names & (_NETWORK_ERRORS | _NETWORK_TIMEOUTS) or _attribute(cause, "errno") in _UNREACHABLE:
@@ -86,10 +94,17 @@ def _status(error: BaseException) -> int | None:
     return None
 
 
+def _body(error: BaseException) -> object:
+    return _attribute(error, "body") or _attribute(_attribute(error, "response"), "text")
+
+
 def _retry_after(error: BaseException) -> float | None:
     headers = _attribute(_attribute(error, "response"), "headers") or _attribute(error, "headers")
     try:
-        seconds = float(headers.get("retry-after") or headers.get("Retry-After"))
+        exact = headers.get("retry-after-ms")
+        seconds = (
+            float(exact) / 1000 if exact else float(headers.get("retry-after") or headers.get("Retry-After"))
+        )
     except (AttributeError, TypeError, ValueError):
         return None
     return seconds if 0 <= seconds < float("inf") else None

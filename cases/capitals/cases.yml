@@ -1,0 +1,8 @@
+- {id: australia, input: Australia, expect: {contains: Canberra}}
+- {id: canada, input: Canada, expect: {contains: Ottawa}}
+- {id: egypt, input: Egypt, expect: {contains: Cairo}}
+- {id: france, input: France, expect: {contains: Paris}}
+- {id: japan, input: Japan, expect: {contains: Tokyo}}
+- {id: morocco, input: Morocco, expect: {contains: Rabat}}
+- {id: switzerland, input: Switzerland, expect: {contains: Bern}}
+- {id: turkey, input: Turkey, expect: {contains: Ankara}}

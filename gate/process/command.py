@@ -1,0 +1,82 @@
+"""Running one command of the user's to its end."""
+
+import asyncio
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gate.model.environment import Environment
+from gate.process.spawn import kill_group, spawn
+
+_STDERR_KEPT = 2**16
+# No pipe holds more, unless its size was raised by root.
+_PIPE_SIZE = 2**20
+
+
+class Finished(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: bytes
+    """Its end."""
+    overflowed: bool
+
+
+async def run_command(command: Sequence[str], environment: Environment, stdin: bytes, limit: int) -> Finished:
+    """However it ends, by cancellation too, all that it started ends with it."""
+    stdout, stderr, over = bytearray(), bytearray(), asyncio.Event()
+
+    def keep_stdout(chunk: bytes) -> None:
+        if len(stdout) <= limit:
+            stdout.extend(chunk)
+        if len(stdout) > limit:
+            over.set()
+
+    def keep_stderr(chunk: bytes) -> None:
+        stderr.extend(chunk)
+        del stderr[:-_STDERR_KEPT]
+
+    with _file_of(stdin) as source, _pipe_to(keep_stdout) as out, _pipe_to(keep_stderr) as err:
+        if environment.user:  # or it could not open /dev/stdin and its like
+            for descriptor in (source, out, err):
+                os.fchown(descriptor, *environment.user)
+        process = await spawn(command, environment, stdin=source, stdout=out, stderr=err)
+        exiting = asyncio.ensure_future(process.wait())
+        exiting.add_done_callback(lambda _: over.set())
+        try:
+            await over.wait()
+        finally:
+            kill_group(process)
+            code = await exiting
+    return Finished(code, bytes(stdout), bytes(stderr), len(stdout) > limit)
+
+
+@contextlib.contextmanager
+def _file_of(content: bytes) -> Iterator[int]:
+    """With a file for its input, a command that reads none of it blocks nobody."""
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()
+
+
+@contextlib.contextmanager
+def _pipe_to(keep: Callable[[bytes], None]) -> Iterator[int]:
+    """Unlike asyncio's own pipes, it does not wait for a child that the command left running."""
+    ours, theirs = os.pipe()
+    os.set_blocking(ours, False)
+
+    def read() -> None:
+        with contextlib.suppress(BlockingIOError):
+            keep(os.read(ours, _PIPE_SIZE))
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(ours, read)
+    try:
+        yield theirs
+        read()
+    finally:
+        loop.remove_reader(ours)
+        os.close(ours)
+        os.close(theirs)

@@ -1,0 +1,81 @@
+"""`command: [program, args…]`: one process a trial."""
+
+import asyncio
+import json
+import os
+import time
+from dataclasses import replace
+
+from pydantic import JsonValue
+
+from gate.errors import InputError
+from gate.model.answer import MOST_RESULT_BYTES
+from gate.model.config import Setup
+from gate.model.environment import Environment
+from gate.model.text import ELLIPSIS, as_text
+from gate.model.trial import Fault, TrialError
+from gate.process.command import Finished, run_command
+from gate.process.spawn import describe_exit
+from gate.providers.data import json_or_text
+from gate.providers.faults import timed_out
+from gate.targets.results import ResultTarget, crash
+from gate.targets.vendors import vendor_envelope
+
+_STDERR_SHOWN = 300
+
+
+class CommandTarget(ResultTarget):
+    def __init__(self, setup: Setup, environment: Environment) -> None:
+        variables = {**environment.variables, "GATE_PARAMS": json.dumps(setup.target.params)}
+        super().__init__(setup, replace(environment, variables=variables))
+        assert setup.target.command is not None
+        self._command = setup.target.command
+
+    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
+        stdin, started = as_text(case_input).encode(errors="backslashreplace"), time.perf_counter()
+        try:
+            async with asyncio.timeout(self.setup.timeout):
+                finished = await run_command(self._command, self.environment, stdin, MOST_RESULT_BYTES)
+        except TimeoutError:
+            raise TrialError(timed_out(self.setup.timeout)) from None
+        except (OSError, ValueError) as error:
+            raise self._cannot_start(error) from None
+        latency_ms = 1000 * (time.perf_counter() - started)
+        return _printed_result(finished), latency_ms
+
+    async def close(self) -> None:
+        """Each call ends its own processes."""
+
+    def _cannot_start(self, error: Exception) -> Exception:
+        reason = str(getattr(error, "strerror", None) or error).lower()
+        problem = f"`{self._command[0]}` cannot start: {reason}"
+        if isinstance(error, BlockingIOError):  # the machine is out of processes for now
+            return TrialError(Fault(kind="busy", message=problem))
+        fix = "Name a program on PATH, or an executable file by its path from gate.yml, such as `./agent`."
+        return InputError(file=self.setup.config_label, place="target.command", problem=problem, fix=fix)
+
+
+def _printed_result(finished: Finished) -> JsonValue:
+    if finished.overflowed:
+        raise crash(f"its output is over the limit of {MOST_RESULT_BYTES // 2**20} MB")
+    if finished.code:
+        message = f"it {describe_exit(finished.code)}{_last_words(finished.stderr)}"
+        raise TrialError(
+            Fault(kind="network" if finished.code == os.EX_TEMPFAIL else "crash", message=message)
+        )
+    if not finished.stdout:
+        # Silence must not satisfy a check on what the output lacks.
+        raise crash(f"it printed nothing{_last_words(finished.stderr)}")
+    text = finished.stdout.decode("utf-8-sig", errors="replace")
+    value: JsonValue = json_or_text(text)
+    if (isinstance(value, dict) and "output" in value) or vendor_envelope(value):
+        return value
+    return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")
+
+
+def _last_words(stderr: bytes) -> str:
+    """A stack's frames are left out, or they would crowd out the error above them."""
+    lines = stderr.decode(errors="replace").strip().splitlines()
+    text = "\n".join(line for line in lines if line.strip() and not line.startswith(("    at ", "\tat ")))
+    shown = text if len(text) <= _STDERR_SHOWN else ELLIPSIS + text[-_STDERR_SHOWN:]
+    return f": {shown}" if shown else ""

@@ -1,0 +1,154 @@
+"""`model: {api, name, …}`: a prompt and a model, with no code of the user's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from gate.errors import InputError
+from gate.model.answer import Answer, ToolCall, Usage, total_usage
+from gate.model.config import Setup
+from gate.model.environment import Environment
+from gate.model.reading import Reading
+from gate.model.target import ModelSettings
+from gate.model.text import counted, quote
+from gate.model.trial import Fault, TrialError
+from gate.providers.api import Question, Reply
+from gate.providers.client import ModelClient
+from gate.providers.data import Json, given, json_or_text
+from gate.providers.usage import usage_of_all
+from gate.targets.base import Target
+from gate.targets.prompts import Conversation, Prompts
+from gate.targets.sources import Sources
+from gate.targets.templates import try_each
+from gate.targets.tools import Toolbox
+from gate.targets.vendors import why_unfinished
+
+
+@dataclass
+class _Exchange:
+    """One trial's conversation so far."""
+
+    system: str | None
+    messages: list[Json]
+    replies: list[Reply] = field(default_factory=list)
+    tool_calls: list[ToolCall] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return sum(reply.seconds for reply in self.replies)
+
+    @property
+    def usage(self) -> Usage:
+        return usage_of_all([reply.usage for reply in self.replies]) if self.replies else Usage(calls=0)
+
+    def error(self, message: str) -> TrialError:
+        return TrialError(Fault(kind="crash", message=message), self.usage)
+
+
+class ModelTarget(Target):
+    def __init__(self, setup: Setup, environment: Environment) -> None:
+        super().__init__(setup, environment)
+        self._settings = _settings(setup)
+        self._sources = Sources(setup, environment.root, environment.folder)
+        self._prompts, self._toolbox, self._schema = _load(setup, self._sources)
+        self._client = ModelClient(self._settings, environment.variables)
+
+    @classmethod
+    def vet(cls, setup: Setup, root: Path, folder: Path, inputs: Mapping[str, JsonValue]) -> None:
+        prompts, _, _ = _load(setup, Sources(setup, root, folder))
+        try_each(inputs, prompts.conversation)
+
+    @property
+    def reading(self) -> Reading:
+        return self._sources.reading
+
+    def missing_variables(self) -> list[str]:
+        return list(dict.fromkeys([*self._client.missing_variables(), *super().missing_variables()]))
+
+    async def call(self, case_input: JsonValue) -> Answer:
+        conversation = self._conversation(case_input)
+        exchange = _Exchange(conversation.system, list(conversation.history))
+        for turn in [[{"role": "user", "content": text}] for text in conversation.turns] or [[]]:
+            exchange.messages += turn
+            await self._take_turn(exchange)
+        return Answer(
+            output=self._output(exchange),
+            tool_calls=tuple(exchange.tool_calls),
+            messages=list(exchange.messages),
+            usage=exchange.usage,
+            latency_ms=1000 * exchange.seconds,
+        )
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    def _conversation(self, case_input: JsonValue) -> Conversation:
+        try:
+            return self._prompts.conversation(case_input)
+        except InputError as error:  # of a case as the other side defines it
+            raise _Exchange(None, []).error(f"{error.where}: {error.problem}") from None
+
+    async def _take_turn(self, exchange: _Exchange) -> None:
+        """Until the model has nothing more to ask of its tools."""
+        for _ in range(self._settings.max_steps):
+            reply = await self._ask(exchange)
+            if reply.requests:
+                calls, results = zip(*map(self._toolbox.run, reply.requests), strict=True)
+                exchange.tool_calls += calls
+                exchange.messages += self._client.api.result_messages(results)
+            if any(map(self._toolbox.ends_the_turn, reply.requests)) or not (reply.requests or reply.paused):
+                return
+        steps = counted(self._settings.max_steps, "step")
+        raise exchange.error(f"the model was still calling tools after {steps}; `max_steps` sets the limit")
+
+    async def _ask(self, exchange: _Exchange) -> Reply:
+        question = Question(exchange.system, exchange.messages, self._toolbox.offered, self._schema)
+        try:
+            reply = await self._client.send(question, self.setup.timeout, spent=exchange.seconds)
+        except TrialError as error:
+            raise TrialError(error.fault, total_usage([exchange.usage, error.usage])) from None
+        exchange.replies.append(reply)
+        exchange.messages += reply.messages
+        if reply.stop != "normal" and reply.stop not in self._settings.allow:
+            first = "Raise `max_tokens`, or set" if reply.stop == "truncated" else "Set"
+            raise exchange.error(f"{why_unfinished(reply)}. {first} `allow: [{reply.stop}]` to grade it")
+        return reply
+
+    def _output(self, exchange: _Exchange) -> JsonValue:
+        reply = exchange.replies[-1]
+        if reply.stop != "normal" or reply.requests:
+            return reply.text
+        if not reply.text.strip():
+            if exchange.tool_calls or "empty" in self._settings.allow:
+                return reply.text
+            raise exchange.error("the model's reply was empty. Set `allow: [empty]` to grade it")
+        output: JsonValue = json_or_text(reply.text) if self._schema else reply.text
+        if self._schema and output is reply.text:
+            raise exchange.error(f"`schema` asks for JSON, and the model wrote {quote(reply.text)}")
+        return output
+
+
+def _settings(setup: Setup) -> ModelSettings:
+    """What any target may set holds for a model too."""
+    target, model = setup.target, setup.target.model
+    assert model is not None
+    pace = model.calls_per_minute or target.calls_per_minute
+    return model.model_copy(update=given(price=model.price or target.price, calls_per_minute=pace))
+
+
+def _load(setup: Setup, sources: Sources) -> tuple[Prompts, Toolbox, Json | None]:
+    settings = _settings(setup)
+    tools = Toolbox.load(*sources.data(settings.tools, "target.model.tools")) if settings.tools else Toolbox()
+    return Prompts(settings, setup.target.params, sources), tools, _schema(settings, sources)
+
+
+def _schema(settings: ModelSettings, sources: Sources) -> Json | None:
+    if settings.output_schema is None:
+        return None
+    document, location = sources.data(settings.output_schema, "target.model.schema")
+    if not (isinstance(document.value, dict) and document.value):
+        fix = "Write one, such as `{type: object, properties: {label: {type: string}}}`."
+        raise document.error(location, "this is not a JSON Schema", fix)
+    return document.value

@@ -1,0 +1,89 @@
+"""The tools of a `model` target. Every result that the model is given comes from `Toolbox.run`."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field, JsonValue
+
+from gate.files.document import Document, Location
+from gate.model.answer import ToolCall
+from gate.model.base import Settings
+from gate.model.text import as_text
+from gate.providers.api import Tool, ToolResult
+from gate.providers.data import dig
+from gate.providers.messages import ToolRequest
+
+
+class _Scripted(Settings):
+    when: dict[str, JsonValue] = Field(default_factory=dict)
+    result: JsonValue
+
+
+class _ToolSettings(Settings):
+    type: Literal["function", "custom"] | None = None
+    name: str = Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")
+    description: str | None = None
+    parameters: dict[str, JsonValue] | None = None
+    input_schema: dict[str, JsonValue] | None = None
+    strict: bool | None = None
+    results: list[_Scripted] = Field(default_factory=list)
+    result: JsonValue = None
+
+    @property
+    def script(self) -> list[_Scripted]:
+        return (
+            [*self.results, _Scripted(result=self.result)]
+            if "result" in self.model_fields_set
+            else self.results
+        )
+
+
+class Toolbox:
+    def __init__(self, tools: Sequence[_ToolSettings] = ()) -> None:
+        self._scripts = {tool.name: tool.script for tool in tools}
+        nothing = {"type": "object", "properties": {}}
+        self.offered = [
+            Tool(tool.name, tool.description, tool.parameters or tool.input_schema or nothing, tool.strict)
+            for tool in tools
+        ]
+
+    @classmethod
+    def load(cls, document: Document, location: Location) -> "Toolbox":
+        if not isinstance(document.value, list):
+            fix = "Write a list of tools, each with `name`, `description` and `parameters`."
+            raise document.error(location, "the tools are not a list", fix)
+        tools: dict[str, _ToolSettings] = {}
+        for index, written in enumerate(document.value):
+            tool = document.validate(_ToolSettings, _flat(written), (*location, index))
+            if tools.setdefault(tool.name, tool) is not tool:
+                raise document.error((*location, index), f"there are two tools `{tool.name}`", "Rename one.")
+        return cls(list(tools.values()))
+
+    def ends_the_turn(self, request: ToolRequest) -> bool:
+        """A tool with no scripted result is there to see whether the model calls it."""
+        return self._scripts.get(request.name) == []
+
+    def run(self, request: ToolRequest) -> tuple[ToolCall, ToolResult]:
+        """The call as it is graded, and what the model is told. It is told of its own mistakes."""
+        result, failed = self._result(request)
+        call = ToolCall(name=request.name, arguments=request.arguments, result=result)
+        return call, ToolResult(request, as_text(result), failed)
+
+    def _result(self, request: ToolRequest) -> tuple[JsonValue, bool]:
+        if self.ends_the_turn(request):
+            return None, False
+        if request.name not in self._scripts:
+            return {"error": f"there is no tool {request.name}"}, True
+        if not isinstance(request.arguments, dict):
+            return {"error": "the arguments are not a JSON object"}, True
+        for scripted in self._scripts[request.name]:
+            if scripted.when.items() <= request.arguments.items():
+                return scripted.result, False
+        return {"error": "there is no result for these arguments"}, True
+
+
+def _flat(tool: Any) -> Any:
+    """The Chat API nests a tool under `function`."""
+    if isinstance(dig(tool, "function"), dict):
+        return tool["function"] | {key: value for key, value in tool.items() if key != "function"}
+    return tool

@@ -1,0 +1,75 @@
+"""Recognising a vendor's reply or message list, so that a target can return what it already has."""
+
+from typing import Any
+
+from gate.model.answer import RESULT_KEYS
+from gate.model.provider import ApiName
+from gate.model.text import quote
+from gate.providers.api import Reply, UnreadableError
+from gate.providers.client import APIS
+from gate.providers.data import Json, dig, mappings
+from gate.providers.messages import requests_in, text_of
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+# The Responses API's items, and LangChain's messages.
+_TYPES = ("reasoning", "function_call", "function_call_output", "system", "human", "ai", "tool")
+
+
+def vendor_envelope(value: Any) -> Json | None:
+    """The parts of an answer, or None if the value is the target's own. `unfinished` names a fault."""
+    if api := _api_of(value):
+        return _from_reply(api, value)
+    if isinstance(value, dict) and "output" not in value and value.keys() <= set(RESULT_KEYS):
+        found = _from_messages(value.get("messages"))
+        return found and found | value
+    return _from_messages([value] if dig(value, "role") == "assistant" else value)
+
+
+def why_unfinished(reply: Reply) -> str | None:
+    if reply.stop == "truncated":
+        return f"the reply was truncated at the token limit (`{reply.stop_detail}`)"
+    if reply.stop == "refused":
+        said = f": {quote(reply.text, 120)}" if reply.text else ""
+        return f"the model refused (`{reply.stop_detail}`){said}"
+    return None
+
+
+def _api_of(value: Any) -> ApiName | None:
+    if dig(value, "object") == "chat.completion":
+        return "openai"
+    if dig(value, "object") == "response" and "output" in value:
+        return "openai-responses"
+    return "anthropic" if dig(value, "type") == "message" and "stop_reason" in value else None
+
+
+def _from_reply(api: ApiName, body: Json) -> Json:
+    try:
+        reply = APIS[api].read(body)
+    except UnreadableError:
+        return {"output": None, "usage": body, "unfinished": "it returned a model's reply that failed"}
+    empty = None if reply.text.strip() or reply.requests else "the model's reply was empty"
+    parts = {"output": reply.text, "messages": list(reply.messages), "usage": body}
+    return parts | {"unfinished": why_unfinished(reply) or empty}
+
+
+def _from_messages(value: Any) -> Json | None:
+    """The output is the last thing that the model said."""
+    messages = mappings(value)
+    if not messages or len(messages) < len(value):
+        return None
+    if any(block.get("type") == "tool_use" or "citations" in block for block in messages) and all(
+        "type" in block and "role" not in block for block in messages
+    ):
+        messages = [{"role": "assistant", "content": messages}]  # the `content` of Anthropic's reply
+    spoken = [message for message in messages if _is_the_models(message)]
+    if not spoken or not all(each.get("role") in _ROLES or each.get("type") in _TYPES for each in messages):
+        return None
+    texts = (text_of(message.get("content")) or message.get("refusal") for message in reversed(spoken))
+    output = next(filter(None, texts), "")
+    empty = None if output or any(map(requests_in, spoken)) else "the model's reply was empty"
+    return {"output": output, "messages": messages, "unfinished": empty}
+
+
+def _is_the_models(message: Json) -> bool:
+    by_model = message.get("role") == "assistant" or message.get("type") == "ai"
+    return (by_model and "content" in message) or bool(requests_in(message))

@@ -1,0 +1,146 @@
+"""What a target may give back. `cat` returns each case's input as its result."""
+
+import json
+
+import pytest
+
+from gate.providers.messages import tool_calls_in
+from tests.support.model_server import APIS, Say, reply_body
+from tests.targets.support import check, first_error, one_case
+
+CAT = {"command": ["cat"]}
+CHAT_CALL = {"id": "1", "type": "function", "function": {"name": "find", "arguments": '{"id": 7}'}}
+TRANSCRIPTS = {
+    "chat": [
+        {"role": "user", "content": "Where?"},
+        {"role": "assistant", "content": None, "tool_calls": [CHAT_CALL]},
+        {"role": "tool", "tool_call_id": "1", "content": '{"city": "Oslo"}'},
+        {"role": "assistant", "content": "Oslo"},
+    ],
+    "responses": [
+        {"type": "function_call", "id": "fc", "call_id": "1", "name": "find", "arguments": '{"id": 7}'},
+        {"type": "function_call_output", "call_id": "1", "output": '{"city": "Oslo"}'},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Oslo"}]},
+    ],
+    "anthropic": [
+        {
+            "role": "assistant",
+            "content": [{"type": "tool_use", "id": "1", "name": "find", "input": {"id": 7}}],
+        },
+        {
+            "role": "user",
+            "content": [
+                {
+                    "type": "tool_result",
+                    "tool_use_id": "1",
+                    "content": [{"type": "text", "text": '{"city": "Oslo"}'}],
+                }
+            ],
+        },
+        {"role": "assistant", "content": [{"type": "text", "text": "Oslo"}]},
+    ],
+    "langchain": [
+        {"type": "ai", "content": "", "tool_calls": [{"name": "find", "args": {"id": 7}, "id": "1"}]},
+        {"type": "tool", "tool_call_id": "1", "content": '{"city": "Oslo"}'},
+        {"type": "ai", "content": "Oslo"},
+    ],
+}
+
+
+@pytest.mark.parametrize("messages", TRANSCRIPTS.values(), ids=TRANSCRIPTS)
+def test_tool_calls_are_read_from_a_message_list(project, messages):
+    expect = {"equals": "Oslo", "tools": ["find"], "last_tool_result": {"city": "Oslo"}}
+    shapes = [messages, {"messages": messages}, {"output": "Oslo", "messages": messages}]
+
+    run = check(
+        project, CAT, [{"id": str(n), "input": shape, "expect": expect} for n, shape in enumerate(shapes)]
+    )
+
+    assert run.verdict == "pass"
+    assert tool_calls_in(messages)[0].arguments == {"id": 7}
+
+
+def test_tool_calls_may_be_in_a_vendors_shape(project):
+    assert (
+        check(project, CAT, one_case({"output": "", "tool_calls": [CHAT_CALL]}, tools=["find"])).verdict
+        == "pass"
+    )
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        [{"role": "admin", "content": "x"}],
+        {"role": "assistant"},
+        {"messages": ["hi"]},
+        [{"type": "text", "text": "a"}],
+    ],
+)
+def test_the_targets_own_data_is_not_taken_for_messages(project, data):
+    assert json.loads(check(project, CAT, one_case(data)).trials()[0]["output"]) == data
+
+
+def test_the_public_transcripts_give_each_call_its_own_result(public_data):
+    lines = (public_data / "transcripts/tau-bench-gpt-4o-airline.jsonl").read_text().splitlines()
+    assert len(lines) == 10
+    for messages in (json.loads(line)["messages"] for line in lines):
+        results = [(each["name"], each["content"]) for each in messages if each["role"] == "tool"]
+
+        assert [(call.name, call.result) for call in tool_calls_in(messages)] == results
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_whole_reply_gives_output_tools_and_cost(project, api):
+    say = Say("hi", [("find", {})], input_tokens=800, cached_tokens=600, output_tokens=50)
+
+    run = check(project, CAT, one_case(reply_body(api, say, "gpt-4o-mini"), equals="hi", tools=["find"]))
+
+    assert run.verdict == "pass"
+    assert run.trials()[0]["usage"]["usd"] == pytest.approx(105e-6)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_truncated_reply_that_is_returned_as_it_is_does_not_pass(project, api):
+    run = check(project, CAT, one_case(reply_body(api, Say("hi", stop="truncated"))))
+
+    assert "truncated" in first_error(run)["message"]
+
+
+@pytest.mark.parametrize(
+    ("usage", "calls", "usd"),
+    [
+        ({"input_tokens": 800, "cached_tokens": 600, "output_tokens": 50}, 1, 1300),
+        (
+            {
+                "input_tokens": 100,
+                "cache_read_input_tokens": 600,
+                "cache_creation_input_tokens": 100,
+                "output_tokens": 50,
+            },
+            1,
+            1400,
+        ),
+        ({"prompt_tokens": 800, "cache_read_input_tokens": 600, "completion_tokens": 50}, 1, 1300),
+        ([{"prompt_tokens": 1, "completion_tokens": 0}] * 2, 2, 4),
+        ({"input_tokens": 1, "output_tokens": 1, "usd": 1, "calls": 3}, 3, 1e6),
+        ([{"usd": 1}, {}], 2, None),
+        ({"input_tokens": 5}, 1, None),
+    ],
+)
+def test_usage_is_priced_in_any_vendors_words(project, usage, calls, usd):
+    price = {"input": 2, "cached": 1, "cache_write": 3, "output": 6}
+
+    run = check(project, CAT | {"price": price}, one_case({"output": "hi", "usage": usage}))
+
+    found = run.trials()[0]["usage"]
+    assert (found["calls"], found.get("usd")) == (calls, usd and pytest.approx(usd / 1e6))
+
+
+@pytest.mark.parametrize(
+    "usage", ["many", {"input_tokens": -1}, {"usd": "a lot"}, {"input_tokens": 1, "cached_tokens": 2}]
+)
+def test_usage_that_cannot_be_read_is_an_error(project, usage):
+    assert (
+        "its `usage"
+        in first_error(check(project, CAT, one_case({"output": "hi", "usage": usage})))["message"]
+    )
