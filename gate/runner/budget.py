@@ -46,7 +46,8 @@ class Spending:
             calls = 1 if case is None else self._estimate(case)
             # Until one trial has shown how many calls this target makes, trials go one at a time.
             covered = limit is None or (
-                self._calls + self._reserved + calls <= limit and bool(self._seen or not self._in_flight)
+                self._calls + self._reserved + calls <= limit
+                and bool(case is None or self._seen or not self._in_flight)
             )
             if covered:
                 self._reserved += calls

@@ -46,7 +46,10 @@ class Runner:
     _cut_short: bool = False
     _uncured: Counter[Side] = field(default_factory=Counter)
     _unjudged: dict[tuple[str, ...], str] = field(default_factory=dict)
-    """The series on which the judge gave up, and why. More answers would be paid for in vain."""
+    """The series on which the judge gave up, and why. More answers would be paid for in vain.
+
+    It ends both sides: a control that went unjudged could have shown that a failure is drift.
+    """
 
     def drive(self, step: Step[T]) -> T:
         """Run until the step has its result. Ctrl-C and SIGTERM keep the trials that are done."""
@@ -108,7 +111,7 @@ class Runner:
             self.graders[request.hash],
             self.benches[request.side],
         )
-        series = (request.case, request.hash, request.side, request.phase)
+        series = (request.case, request.hash, request.phase)
         if reason := self._unjudged.get(series) or grader.obstacle(case):
             return [Attempt(Usage(calls=0), fault=Fault(kind="ungraded", message=reason))]
         retries = bench.setup.retries if self._uncured[request.side] < OUTAGE else 0

@@ -51,7 +51,6 @@ def test_a_reply_that_the_judge_now_fails_is_a_regression_with_its_reason(projec
 
 def test_the_judge_is_not_asked_when_a_code_check_fails(recorded, server):
     recorded.answer({"a": "a secret"})
-    recorded.configure(retries=1)
 
     run = recorded.check("--base", "main")
 
@@ -125,6 +124,17 @@ def test_a_judge_that_fails_on_the_new_answer_alone_is_not_blamed_on_the_change(
     assert (run.exit_code, run.changes) == (3, {"a": "errored"})
     assert why in run.cases["a"]["why"]
     assert (recorded.calls, len(server.requests)) == (["a"], calls)
+
+
+def test_a_judge_that_fails_on_the_control_alone_does_not_turn_drift_into_a_regression(project, server):
+    project.suite([KIND], judge=server.connection(), trials={"baseline": 1})
+    project.record_on_main()
+    project.answer({"a": "new"})
+    server.script = lambda asked: FAIL if "\nnew\n" in asked.user else error(503, headers=AT_ONCE)
+
+    run = project.check("--base", "main")
+
+    assert (run.exit_code, run.changes) == (3, {"a": "errored"})
 
 
 def test_a_long_outage_of_the_judge_stops_the_run(project, server):
