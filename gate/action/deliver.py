@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from gate.action.annotations import annotations
+from gate.action.inputs import Inputs
 from gate.action.job import Job, Outcome
 from gate.action.posting import footer, post
 from gate.action.saved import SavedRecord, save
@@ -54,6 +55,9 @@ def _save(job: Job, record: SavedRecord) -> str:
 
 
 def _markdown(job: Job, outcome: Outcome) -> str:
+    record, inputs = outcome.record, job.inputs
+    if record.name == "gate" and inputs.config != Inputs.config:  # the suite was not read, so has no name
+        record = record.model_copy(update={"name": inputs.config})
     if outcome.error:
-        return render_error(outcome.error, job.inputs.name or None)
-    return outcome.markdown or render_markdown(outcome.record)
+        return render_error(outcome.error, record.name)
+    return outcome.markdown or render_markdown(record)

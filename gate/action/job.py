@@ -19,8 +19,7 @@ from gate.runner.progress import LineProgress
 from gate.store.journal import Journal
 
 _PATIENCE = "FLIPGATE_GITHUB_SECONDS"
-_DEFAULT_PATIENCE = 90.0
-"""Long enough to sit out the minute that a secondary rate limit asks for."""
+_DEFAULT_PATIENCE = 30.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,8 @@ class Outcome:
 
     @classmethod
     def unfinished(cls, reason: str) -> "Outcome":
-        return cls(Record(verdict="incomplete", reasons=(reason,)))
+        """What follows a colon is detail, and stays out of the headline."""
+        return cls(Record(verdict="incomplete", reasons=tuple(reason.split(": ", 1))))
 
     @classmethod
     def of_bad_input(cls, error: InputError) -> "Outcome":

@@ -64,7 +64,9 @@ def _outcome(job: Job) -> Outcome:
         return Outcome.unfinished("the run was cancelled")
     except Exception as error:
         job.step.log(traceback.format_exc())
-        return Outcome.unfinished(f"the gate crashed with `{type(error).__name__}`: see the run's log")
+        return Outcome.unfinished(
+            f"the gate crashed with `{type(error).__name__}`: the run's log has the trace"
+        )
 
 
 def _validate(job: Job) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from gate.github.client import Client, explain
@@ -27,13 +27,17 @@ class Comments:
     def withdraw_green(self, wanted: Callable[[Marker], bool], commit: str, run: int, text: str) -> None:
         """Put a text in place of each wanted comment that is green, and create none."""
 
-        def task() -> None:
+        def find() -> list[_Posted]:
+            found = []
             for comment, posted in self._ours():
                 marker = replace(posted, commit=commit, run=run, green=False)
                 if posted.green and wanted(posted) and not marker.is_late(posted, self._head()):
-                    comment.edit(marker.above(text))
+                    found.append((comment, marker))
+            return found
 
-        self.client.do(task)
+        # Two tasks, so that a search that was given up on cannot end by overwriting the verdict.
+        for comment, marker in self.client.do(find):
+            self.client.do(partial(comment.edit, marker.above(text)))
 
     def _post(self, marker: Marker, text: str) -> bool:
         ours = self._ours()

@@ -95,6 +95,8 @@ class _Extractor:
         bare = {key: node[key] for key in _KEPT if key in node}
         bare |= {"format": "date-time"} if node.get("format") == "date-time" else {}
         bare |= {key: list(map(self.schema, node[key])) for key in ("anyOf", "oneOf", "allOf") if key in node}
+        if node.get("additionalProperties") is False:
+            bare["additionalProperties"] = False
         if "items" in node:
             bare["items"] = self.schema(node["items"])
         if "properties" in node:

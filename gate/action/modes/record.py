@@ -9,7 +9,7 @@ from gate.action.job import Job, Outcome
 from gate.action.plan import BRANCH_EVENTS, Plan, bad_trigger
 from gate.action.proposal import describe, is_current
 from gate.action.saved import slug
-from gate.errors import InputError
+from gate.errors import GitError, InputError
 from gate.git.remote import Remote
 from gate.github.client import GitHubError
 from gate.github.pulls import Pulls
@@ -66,21 +66,28 @@ def _restoring(file: Path) -> Iterator[None]:
 
 
 def _propose(job: Job, remote: Remote, project: Project, done: Recording, base: str) -> Outcome:
-    pulls, path = Pulls(job.client), done.file.resolve().relative_to(project.root).as_posix()
+    path = done.file.resolve().relative_to(project.root).as_posix()
     branch, title = f"flipgate/{slug(f'{base} {path}')}", f"Record {path} again"
+    if not done.changed:
+        _close_outdated(job, branch)
+        return _told(done, f"`{path}` is unchanged.")
     body = job.step.mask(describe(done, project.baseline, path, job.event.sha))
     try:
-        if not done.changed:
-            pulls.close(branch)  # what it proposes is no longer so
-            return _told(done, f"`{path}` is unchanged.")
         _push(remote, branch, remote.repository.commit_file(path, title, **_COMMITTER))
-        address = pulls.propose(branch, base, title, body)
+        address = Pulls(job.client).propose(branch, base, title, body)
+    except (GitError, GitHubError) as error:
+        reason = f"the new baseline could not be proposed: {error}"
+        return Outcome(
+            Record(name=done.record.name, verdict="incomplete", reasons=(reason,), notes=(_NEEDS,))
+        )
+    return _told(done, f"It is proposed in {address}", f"[The pull request]({address}) says:\n\n{body}")
+
+
+def _close_outdated(job: Job, branch: str) -> None:
+    try:
+        Pulls(job.client).close(branch)
     except GitHubError as error:
-        failure = Outcome.unfinished(f"the pull request for `{branch}` was not written: {error}").record
-        return Outcome(failure.model_copy(update={"notes": (_NEEDS,) if error.refused else ()}))
-    return _told(
-        done, f"The new baseline is proposed in {address}", f"[Its pull request]({address}):\n\n{body}"
-    )
+        job.step.warn(f"If a pull request from {branch} is open, close it: {error}.")
 
 
 def _push(remote: Remote, branch: str, commit: str) -> None:

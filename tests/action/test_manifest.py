@@ -1,0 +1,41 @@
+"""action.yml, the code and the docs say the same, and the stand-in is held to GitHub's description."""
+
+import dataclasses
+import re
+
+import yaml
+
+from gate.action.inputs import Inputs
+from tests.support import github_api
+from tests.support.project import REPOSITORY
+
+ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text(encoding="utf-8"))
+DEFAULTS = {name: each.get("default", "") for name, each in ACTION["inputs"].items()}
+
+
+def documented(heading):
+    """The first two columns of a section's table in docs/action.md."""
+    section = (REPOSITORY / "docs/action.md").read_text(encoding="utf-8").split(f"## {heading}\n")[1]
+    rows = re.findall(r"^\| `([\w-]+)` \|([^|]*)\|", section.split("\n## ")[0], re.MULTILINE)
+    return {name: second.strip(" `") for name, second in rows}
+
+
+def test_the_inputs_and_their_defaults_are_the_same_everywhere():
+    in_code = {field.name.replace("_", "-"): field.default for field in dataclasses.fields(Inputs)}
+
+    assert in_code | {"github-token": "${{ github.token }}"} == DEFAULTS == documented("Inputs")
+
+
+def test_the_outputs_are_the_same_everywhere(results, workflow):
+    run = workflow.run(workflow.pull_request(), **results)
+
+    assert run.outputs.keys() == ACTION["outputs"].keys() == documented("Outputs").keys()
+
+
+def test_the_stand_ins_shapes_are_really_checked():
+    operation = "POST /repos/{owner}/{repo}/issues/{issue_number}/comments"
+    reply = github_api.filled(operation, 201, {"id": 1})
+
+    assert github_api.problems(operation, 201, reply) == []
+    assert github_api.problems(operation, 201, reply | {"id": "1"})
+    assert github_api.problems(operation, "request", {"text": "hello"})
