@@ -29,7 +29,7 @@ def suite(project, judge, cases=(KIND,), **settings):
 
 @pytest.fixture
 def recorded(project, server):
-    suite(project, server.connection(timeout=1), retries=0)
+    suite(project, server.connection(), retries=0)
     project.record_on_main()
     project.answer({"a": "new"})
     server.requests.clear()
@@ -96,7 +96,7 @@ def test_only_one_clear_verdict_field_of_the_judges_own_counts(reply, outcome):
     assert (grade and grade.outcome) == outcome
 
 
-@pytest.mark.parametrize("fault", ['{"verdict": "pas"}', error(429, headers=AT_ONCE), DROP, HANG])
+@pytest.mark.parametrize("fault", ['{"verdict": "pas"}', error(429, headers=AT_ONCE), DROP])
 def test_a_passing_fault_of_the_judge_is_retried_on_the_same_answer(recorded, server, fault):
     server.script = [fault, PASS]
 
@@ -135,6 +135,17 @@ def test_a_judge_that_fails_on_the_control_alone_does_not_turn_drift_into_a_regr
     run = project.check("--base", "main")
 
     assert (run.exit_code, run.changes) == (3, {"a": "errored"})
+
+
+def test_a_judge_that_hangs_is_asked_three_times_about_one_answer(project, server):
+    suite(project, server.connection(timeout=0.05))
+    server.script = HANG
+
+    run = project.gate("record")
+
+    assert (run.exit_code, project.calls) == (3, ["a"])
+    assert "the judge gave no verdict: no answer in 0.05 s" in run.stdout
+    assert "4 calls" in run.stdout
 
 
 def test_a_long_outage_of_the_judge_stops_the_run(project, server):
