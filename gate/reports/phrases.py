@@ -51,6 +51,8 @@ def percent(rate: float) -> str:
 
 
 def totals(record: Record) -> str:
+    if not record.cases:
+        return "No case ran"
     present = [case for case in record.cases if case.change != "removed"]
     passed = sum(case.now is not None and 2 * case.now.passed > case.now.total for case in present)
     counts = ", ".join(
