@@ -9,6 +9,7 @@ from pathlib import Path
 from gate.errors import InputError
 from gate.model.config import Setup
 from gate.model.environment import Environment
+from gate.model.suite import Suite
 
 _PRIVATE_PREFIXES = ("INPUT_", "ACTIONS_", "GIT_CONFIG_")
 _PRIVATE_NAMES = {
@@ -29,6 +30,9 @@ class Host:
 
     installs_dependencies = False
     """Whether each side gets the Python dependencies that its own checkout names."""
+
+    def expect(self, *suites: Suite | None) -> None:
+        """Told of all that a run may use, a host can spare an install that nothing needs."""
 
     async def prepare(
         self, setup: Setup, root: Path, folder: Path, candidate_root: Path | None = None

@@ -85,6 +85,7 @@ def _run(
     cleanup: ExitStack,
 ) -> Record:
     exam, setup = paper.exam, candidate.setup
+    around.host.expect(project.suite, base.suite if base else None)
     benches: dict[Side, Bench] = {"candidate": candidate}
     if options.against:
         other = candidate_bench(project, options.against, around.host)

@@ -50,6 +50,7 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
         project = replace(project, baseline=load_baseline(DiskTree(Path.cwd()), str(file)))
     project.snapshot  # noqa: B018 - taken before the target can write anything
     suite, old = project.suite, project.baseline or Baseline(variant=options.variant)
+    around.host.expect(suite)
     bench = candidate_bench(project, options.variant, around.host)
     plan = RecordingPlan(_chosen_cases(project, options, old), options.trials or suite.config.trials.baseline)
 
