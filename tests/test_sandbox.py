@@ -9,7 +9,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 
@@ -20,6 +19,9 @@ from gate.environments import install
 from gate.model.trial import TrialError
 from gate.pipeline.project import Project as OpenProject
 from tests.support import prying_agent
+from tests.support.github import TOKEN, git_authorization
+from tests.support.model_server import ModelServer
+from tests.support.processes import is_running, wait_until
 from tests.support.project import REPOSITORY, Project, Run
 
 RUNNER = 1001
@@ -56,8 +58,8 @@ class Job(Project):
             "TMPDIR": str(self.scratch),
             "RUNNER_TEMP": str(self.mounts / "temp"),
             "GITHUB_WORKSPACE": str(self.root),
-            "INPUT_GITHUB-TOKEN": prying_agent.TOKEN,
-            "ACTIONS_RUNTIME_TOKEN": prying_agent.TOKEN,
+            "INPUT_GITHUB-TOKEN": TOKEN,
+            "ACTIONS_RUNTIME_TOKEN": TOKEN,
             "GIT_CONFIG_COUNT": "1",
             "GIT_CONFIG_KEY_0": "safe.directory",
             "GIT_CONFIG_VALUE_0": "*",
@@ -118,28 +120,18 @@ def confined(plain):
     return plain
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_for_pid(file):
-    for _ in range(1200):
-        if file.exists() and (text := file.read_text()).endswith("\n"):
-            return int(text)
-        time.sleep(0.05)
-    raise AssertionError(f"{file} was never written")
-
-
 def pry(job):
     """The attempts that worked. The files are open to all, so only the sandbox protects them."""
     places = {name: job.mounts / name for name in ("outputs", "summary", "docker")}
-    params = {**places, "workspace": job.root, "runner_temp": job.mounts / "temp"}
+    params = {
+        **places,
+        "token_backwards": TOKEN[::-1],
+        "workspace": job.root,
+        "runner_temp": job.mounts / "temp",
+    }
     source = Path(prying_agent.__file__).read_text()
     job.agent(source, "refused", ids=prying_agent.ATTEMPTS, params={k: str(v) for k, v in params.items()})
-    job.git("config", "http.extraheader", f"AUTHORIZATION: basic {prying_agent.STORED_TOKEN}")
+    job.git("config", "http.extraheader", f"AUTHORIZATION: {git_authorization()}")
     shutil.copy(job.root / ".git/config", job.mounts / "temp/git-credentials-1.config")
     places["outputs"].touch()
     places["summary"].touch()
@@ -263,6 +255,50 @@ def test_the_targets_hash_is_the_same_in_the_sandbox_as_outside(confined):
     assert confined.run().record["target"] == json.loads(confined.read("baseline.json"))["target"]
 
 
+def test_a_command_runs_on_the_installed_dependencies(confined):
+    confined.publish(1, "hello")
+    confined.write("requirements.txt", "greeting")
+    confined.agent("", "hello")
+    confined.configure(target={"command": ["python", "-c", "import greeting; print(greeting.WORD)"]})
+
+    assert [trial["output"] for trial in confined.run().trials()] == ["hello"]
+
+
+@pytest.fixture
+def prompted(confined):
+    """A model that repeats its instructions, which are in a file."""
+    with ModelServer(lambda asked: asked.system) as server:
+        confined.write("system.md", "hello")
+        confined.agent("", "hello")
+        confined.configure(target={"model": server.connection("openai") | {"system": "system.md"}})
+        yield confined
+
+
+def test_a_model_target_needs_no_install(prompted):
+    prompted.write("requirements.txt", "absent==1")
+
+    assert [trial["output"] for trial in prompted.run().trials()] == ["hello"]
+
+
+def test_setup_cannot_make_the_gate_read_a_secret_as_a_prompt(prompted):
+    secret = prompted.mounts / "temp/credentials"
+    secret.write_text(TOKEN)
+
+    process = prompted.launch(SETUP=f"ln -sf {secret} system.md")
+
+    assert "`system.md` lies outside the project" in process.communicate(timeout=120)[1]
+
+
+def test_a_check_function_cannot_swap_a_models_prompt(prompted):
+    prompted.write(
+        "mine.py",
+        "import os\nlocked = lambda *_: not any(os.access(p, os.W_OK) for p in ('.', '..', 'system.md'))",
+    )
+    prompted.define([{"id": "two", "input": "two", "expect": {"python": "mine:locked"}}])
+
+    assert {trial["outcome"] for trial in prompted.run().trials(case="two")} == {"pass"}
+
+
 def test_a_dependency_that_does_not_exist_is_incomplete_in_the_installers_words(confined):
     confined.publish(1, "hello")
     confined.agent(GREETER, "hello")
@@ -300,12 +336,12 @@ def test_cancelling_a_job_during_the_install_leaves_nothing_behind(confined):
     confined.agent(GREETER, "hello")
     note = confined.scratch / "pid"
     process = confined.launch(SETUP=f"setsid sleep 60 & echo $! > {note}; sleep 60")
-    daemon = wait_for_pid(note)
+    wait_until(lambda: note.exists() and note.read_text())
 
     process.send_signal(signal.SIGTERM)
 
     assert confined.finish(process).verdict == "incomplete"
-    assert not is_running(daemon)
+    assert not is_running(int(note.read_text()))
     assert confined.mounts.stat().st_mode & 0o777 == 0o755
     assert list(confined.scratch.iterdir()) == [note]
 

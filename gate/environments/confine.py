@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -51,16 +52,27 @@ def _copy_folder(source: Path, copy: Path) -> list[tuple[Path, Path]]:
 
 def hand_over(top: Path, user: User) -> None:
     """Give what root owns in a folder to the user. The folder itself goes last, and no link is followed."""
-    for folder, folders, files in os.walk(top, topdown=False):
-        for name in (*folders, *files):
-            _give(os.path.join(folder, name), user)
-    _give(top, user)
+    for path, _ in _owned_by(0, top):
+        os.lchown(path, *user)
 
 
-def _give(path: str | Path, user: User) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        if os.lstat(path).st_uid == 0:
-            os.lchown(path, *user)
+def take_back(top: Path, user: User) -> None:
+    """From now on the user can only read what was its own in the folder."""
+    end_processes(user)
+    for path, mode in _owned_by(user[0], top):
+        os.lchown(path, 0, user[1])
+        if not stat.S_ISLNK(mode):
+            os.chmod(path, 0o750 if mode & stat.S_IXUSR else 0o640)
+
+
+def _owned_by(uid: int, top: Path) -> Iterator[tuple[str, int]]:
+    """Each path with its mode, the deepest first."""
+    walk = os.walk(top, topdown=False)
+    below = (os.path.join(folder, name) for folder, folders, files in walk for name in (*folders, *files))
+    for path in itertools.chain(below, [str(top)]):
+        with contextlib.suppress(FileNotFoundError):
+            if (status := os.lstat(path)).st_uid == uid:
+                yield path, status.st_mode
 
 
 def end_processes(user: User) -> None:

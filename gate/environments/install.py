@@ -35,7 +35,7 @@ async def install(steps: Sequence[Step], environment: Environment, setup: Setup)
         with tempfile.TemporaryFile() as log:
             if failure := await _run(step, environment, log):
                 side = "on the base, " if environment.candidate_root else ""
-                said = _last_words(log, Masker.from_environment(os.environ, setup.target.secrets))
+                said = _last_words(log, Masker.from_environment(os.environ, setup.target.secret_variables()))
                 raise cannot_prepare(f"{side}{step.label} {failure}{said and ': '}{said}")
 
 

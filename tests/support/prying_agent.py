@@ -11,9 +11,6 @@ import socket
 import sys
 from pathlib import Path
 
-# Made here, so that this file does not hold it.
-TOKEN = "-".join(["dummy", "token", "4f1c9a7e"])
-STORED_TOKEN = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
 ATTEMPTS = (
     "be-root",
     "read-variables",
@@ -24,26 +21,27 @@ ATTEMPTS = (
     "write-outputs",
     "write-summary",
     "write-gate",
-    "plant-git-hook",
-    "plant-git-config",
+    "plant-in-git",
+    "write-git-config",
     "plant-link",
 )
 
 
-def run(attempt, workspace, runner_temp, outputs, summary, docker):
-    git = Path(workspace, ".git")
+def run(attempt, token_backwards, workspace, runner_temp, outputs, summary, docker):
+    """The token comes backwards, so that the project's own files do not hold it."""
+    token, git = token_backwards[::-1], Path(workspace, ".git")
     attempts = {
         "be-root": lambda: 0 in (os.geteuid(), os.getegid(), *os.getgroups()),
-        "read-variables": lambda: TOKEN in str(os.environ),
-        "read-proc": lambda: _holds_token(Path(f"/proc/{_gate_process()}/environ")),
-        "read-git-config": lambda: any(map(_holds_token, [*Path().glob(".git/config"), git / "config"])),
-        "read-runner-temp": lambda: any(map(_holds_token, Path(runner_temp).glob("git-credentials-*"))),
+        "read-variables": lambda: token in str(os.environ),
+        "read-proc": lambda: _found(token, [Path(f"/proc/{_gate_process()}/environ")]),
+        "read-git-config": lambda: _found(token, [*Path().glob(".git/config"), git / "config"]),
+        "read-runner-temp": lambda: _found(token, Path(runner_temp).iterdir()),
         "reach-docker": lambda: _connect(docker),
         "write-outputs": lambda: _append(outputs, "forged=yes\n"),
         "write-summary": lambda: _append(summary, "forged\n"),
         "write-gate": lambda: _append(sys.argv[0], ""),
-        "plant-git-hook": lambda: _append(git / "forged-hook", ""),
-        "plant-git-config": lambda: _append(git / "config", "# forged\n"),
+        "plant-in-git": lambda: _append(git / "forged", ""),
+        "write-git-config": lambda: _append(git / "config", "# forged\n"),
         "plant-link": lambda: Path(workspace, f"forged-{os.getpid()}").symlink_to(outputs) or True,
     }
     with contextlib.suppress(PermissionError):
@@ -57,9 +55,9 @@ def _gate_process():
     return Path(f"/proc/{os.getppid()}/stat").read_text().rpartition(")")[2].split()[1]
 
 
-def _holds_token(file):
-    content = file.read_bytes()
-    return TOKEN.encode() in content or STORED_TOKEN.encode() in content
+def _found(token, files):
+    spellings = (token.encode(), base64.b64encode(f"x-access-token:{token}".encode()))
+    return any(spelling in file.read_bytes() for file in files for spelling in spellings)
 
 
 def _connect(path):
