@@ -1,12 +1,13 @@
 ARG BASE=python:3.13-slim
 FROM ${BASE}
 
+# Debian's git brings Perl's library, which none of the git commands that the gate runs need.
 # The user's code runs as one of these two users, with no set-uid program to lead back to root.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends git \
-    && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
-    && useradd --uid 61001 --user-group --no-create-home --no-log-init flipgate-candidate \
-    && useradd --uid 61002 --user-group --no-create-home --no-log-init flipgate-control \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/* /usr/share/perl /usr/lib/*/perl /usr/lib/*/libperl.* \
+    && useradd --uid 59001 --user-group --no-create-home --no-log-init flipgate-candidate \
+    && useradd --uid 59002 --user-group --no-create-home --no-log-init flipgate-control \
     && find / -xdev -type f -perm /6000 -exec chmod a-s {} + \
     && git config --system safe.bareRepository explicit
 
