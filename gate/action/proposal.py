@@ -1,7 +1,8 @@
 """Whether a baseline needs recording again, and what the pull request that proposes one says."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from gate.errors import InputError
 from gate.model.baseline import Baseline
 from gate.model.record import CaseResult, Tally
 from gate.model.text import counted, shorten
@@ -9,23 +10,37 @@ from gate.pipeline.project import Project
 from gate.pipeline.record import Recording
 from gate.reports import phrases
 from gate.reports.escape import code, inert, prose
+from gate.store.baseline import load_baseline
 
 _MOST_LISTED = 50
 
 
-def is_current(project: Project, variant: str | None) -> bool:
-    """Whether the baseline's hash is true of the target, and it holds trials of just the suite's cases."""
+def why_not_record(project: Project, variant: str | None, pushed: Callable[[], list[str]]) -> str | None:
+    """After a push. `pushed` gives the paths that it changed."""
     baseline = project.baseline
-    if (
-        baseline is None
-        or baseline.accepted
-        or baseline.variant != variant
-        or variant not in project.suite.targets
-    ):
-        return False
+    if not (baseline and variant in project.suite.targets and _holds_every_case(project, baseline, variant)):
+        return None
+    if baseline.target == project.target_hash(variant, baseline.files):
+        return "the baseline is true of this commit"
+    # A target that we cannot see into is hashed over every file, other suites' baselines too. Two such
+    # suites would answer each other's pull requests for ever.
+    if baseline.files is None and (paths := pushed()) and all(_is_baseline(project, path) for path in paths):
+        return "this push changed baselines alone"
+    return None
+
+
+def _holds_every_case(project: Project, baseline: Baseline, variant: str | None) -> bool:
     recorded = {case: entry.hash if entry.trials else None for case, entry in baseline.cases.items()}
     defined = {case.id: case.hash for case in project.suite.cases.values()}
-    return recorded == defined and baseline.target == project.target_hash(variant, baseline.files)
+    return recorded == defined and baseline.variant == variant and not baseline.accepted
+
+
+def _is_baseline(project: Project, path: str) -> bool:
+    try:
+        found = load_baseline(project.suite.tree, path)
+    except InputError:
+        return False
+    return found is not None and found.target is not None
 
 
 def describe(done: Recording, old: Baseline | None, path: str, commit: str) -> str:

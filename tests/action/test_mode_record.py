@@ -75,6 +75,23 @@ def test_a_merge_that_left_it_behind_is_recorded_and_merging_that_ends_the_matte
     assert workflow.run(workflow.push(), mode="record").record["calls"] == 0
 
 
+def test_two_suites_do_not_answer_each_others_baselines_for_ever(project, workflow, github):
+    for folder in ("one", "two"):
+        project.suite(["a"], folder, target={"command": ["cat"]}, trials={"baseline": 1})
+    project.commit()
+
+    def record_both():
+        job = workflow.job(workflow.push())
+        return [job.run(mode="record", config=f"{each}/gate.yml").record["calls"] for each in ("one", "two")]
+
+    assert record_both() == [1, 1]
+    for pull in github.pulls.values():
+        project.git("pull", "--quiet", "--no-rebase", "--no-edit", str(github.origin), pull.branch)
+    assert record_both() == [0, 0]
+    project.write("prompt.txt", "a change")
+    assert record_both() == [1, 1]
+
+
 def test_errors_are_not_proposed(main, workflow, github):
     main.answer({"a": "!crash"})
 

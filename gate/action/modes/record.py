@@ -7,12 +7,13 @@ from pathlib import Path
 from gate.action.checkout import open_checkout
 from gate.action.job import Job, Outcome
 from gate.action.plan import BRANCH_EVENTS, Plan, bad_trigger
-from gate.action.proposal import describe, is_current
+from gate.action.proposal import describe, why_not_record
 from gate.action.saved import slug
 from gate.errors import GitError, InputError
 from gate.git.remote import Remote
 from gate.github.client import GitHubError
 from gate.github.pulls import Pulls
+from gate.model.paths import changed_paths
 from gate.model.record import Record
 from gate.pipeline.project import Project
 from gate.pipeline.record import Recording, RecordOptions, record
@@ -36,14 +37,24 @@ def run(job: Job) -> Outcome:
     _require_in_repository(project)
     variant = job.inputs.variant or (project.baseline.variant if project.baseline else None)
     # On a schedule or by hand the question is whether the model moved, which no hash can tell.
-    if event.name == "push" and is_current(project, variant):
-        reason = "the baseline is true of this commit, so nothing ran"
-        return Outcome(Record(name=project.suite.name, verdict="pass", reasons=(reason,)))
+    if event.name == "push" and (reason := why_not_record(project, variant, lambda: _pushed(job, remote))):
+        return Outcome(
+            Record(name=project.suite.name, verdict="pass", reasons=(f"{reason}, so nothing ran",))
+        )
     with _restoring(project.baseline_file):
         done = record(RecordOptions(config, variant=variant), job.surroundings)
         if done.record.verdict != "pass":
             return Outcome(done.record)
         return _propose(job, remote, project, done, event.branch)
+
+
+def _pushed(job: Job, remote: Remote) -> list[str]:
+    """The paths that the push changed, if the commit before it can be had."""
+    try:
+        before = remote.commit(job.event.payload.before or "HEAD")
+    except GitError:
+        return []
+    return changed_paths(remote.repository.snapshot(before), remote.repository.snapshot("HEAD"))
 
 
 def _require_in_repository(project: Project) -> None:
