@@ -271,6 +271,7 @@ def prompted(confined):
         confined.write("system.md", "hello")
         confined.agent("", "hello")
         confined.configure(target={"model": server.connection("openai") | {"system": "system.md"}})
+        confined.merge()
         yield confined
 
 
