@@ -388,3 +388,15 @@ def test_a_setup_that_hangs_is_ended(project, monkeypatch):
 
     with sandbox(project.root, setup="sleep 60") as host, pytest.raises(TrialError, match="did not finish"):
         asyncio.run(host.prepare(setup, project.root, project.root))
+
+
+def test_a_judge_cannot_be_told_to_send_the_token_as_its_key(project):
+    project.variables["GITHUB_TOKEN"] = TOKEN
+    with ModelServer("yes") as server:
+        judge = server.connection(key_variable="GITHUB_TOKEN")
+        project.suite([{"id": "a", "input": "a", "expect": {"rubric": "It is kind."}}], judge=judge)
+
+        run = project.gate("record")
+
+    assert TOKEN not in str(server.requests)
+    assert "the judge needs `GITHUB_TOKEN`" in run.stdout

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from gate.checks.function import CheckFunctions
 from gate.checks.grader import Grader
-from gate.environments.host import Host
+from gate.environments.host import Host, user_variables
 from gate.model.paths import changed_paths
 from gate.model.reading import Reading
 from gate.model.suite import Suite
@@ -41,5 +41,5 @@ def base_graders(
 
 
 def _graders(suite: Suite, functions: CheckFunctions) -> dict[str, Grader]:
-    grader = Grader(functions, suite.config.judge, os.environ)
+    grader = Grader(functions, suite.config.judge, user_variables(os.environ))
     return {case.hash: grader for case in suite.cases.values()}
