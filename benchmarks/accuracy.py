@@ -14,8 +14,9 @@ from tabulate import tabulate
 
 from benchmarks.simulation import Simulation
 from gate.files.disk import DiskTree
-from gate.importers import read_runs
+from gate.importers import read_results
 from gate.model.exam import Exam
+from gate.model.results import answers_of
 
 SUITE_SIZE = 100
 
@@ -41,8 +42,8 @@ Counts = dict[str, Counter[str]]
 
 
 def pass_rates(file: Path) -> list[float]:
-    runs = read_runs(DiskTree(Path.cwd()), str(file))
-    return [fmean(run[case].outcome == "pass" for run in runs if case in run) for case in runs[0]]
+    cases = read_results(DiskTree(Path.cwd()), [str(file)]).by_case()
+    return [fmean(answers_of(results)) for results in cases.values()]
 
 
 def simulate(rates: list[float], pull_requests: int, seed: int) -> Counts:

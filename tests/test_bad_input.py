@@ -76,7 +76,7 @@ FAULTS = [
     ("cases.yml", "- id: a\n  input: {{name}}\n  expect: a\n", "line 2", "quotes"),
     ("cases.yml", "- &a [*a]\n", "an alias contains itself", "Flatten"),
     ("baseline.json", "", "baseline.json: the file is empty", "step"),
-    ("baseline.json", '{\n"a": "pass",\n}', "baseline.json, line ", "commas"),
+    ("baseline.json", '{\n"a": "pass",\n}', "baseline.json, line ", "comma before"),
     ("baseline.json", '{\n<<<<<<< HEAD\n"a": "pass"}', "line 2", "merge conflict"),
     (
         "baseline.json",

@@ -151,7 +151,12 @@ def test_a_record_of_version_1_opens(project):
         "compare", "--baseline", FORMATS / "baseline-1.json", "--candidate", FORMATS / "record-1.json"
     )
 
-    assert run.changes == {"steady": "regressed", "mixed": "unstable", "intended": "new"}
+    assert run.changes == {
+        "steady": "regressed",
+        "mixed": "unstable",
+        "intended": "accepted",
+        "gone": "accepted",
+    }
 
 
 @pytest.mark.parametrize("name", ["baseline-1.json", "record-1.json"])

@@ -3,7 +3,7 @@
 import click
 
 from gate import __version__
-from gate.cli.baselines import accept, record
+from gate.cli.baselines import accept, import_results, record
 from gate.cli.calibrate import calibrate
 from gate.cli.github import github
 from gate.cli.judging import check, compare
@@ -19,5 +19,5 @@ def main() -> None:
     """
 
 
-for command in (record, check, compare, accept, calibrate, github):
+for command in (record, check, compare, accept, import_results, calibrate, github):
     main.add_command(command)

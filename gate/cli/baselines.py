@@ -1,12 +1,21 @@
 """The commands that write the baseline."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gate.cli.options import FILE, config_option, json_option, show, variant_option, wants_colour
+from gate.cli.options import (
+    FILE,
+    config_option,
+    json_option,
+    show,
+    threshold_option,
+    variant_option,
+    wants_colour,
+)
 
 
 @click.command()
@@ -50,18 +59,47 @@ def record(json_file: Path | None, **options: Any) -> None:
 @click.option("--reason", required=True, help="Why the change is intended. Reviewers see it.")
 @click.option("--suite", is_flag=True, help="Accept every routine regression of this version of the target.")
 @click.option("--variant", metavar="NAME", help="With --suite, the variant that is accepted.")
-def accept(reason: str, **options: Any) -> None:
+@click.option("--baseline", metavar="FILE", help="The baseline of `gate compare`. It needs no gate.yml.")
+@click.option("--candidate", metavar="FILE", multiple=True, help="With --baseline and --suite, the results.")
+@threshold_option
+def accept(
+    reason: str, baseline: str | None, candidate: Sequence[str], thresholds: Sequence[str], **options: Any
+) -> None:
     """Write an intended change into the baseline. It makes no call."""
     from gate.files.disk import display_path
     from gate.model.text import counted
     from gate.pipeline import accept as pipeline
+    from gate.pipeline.imports import accept_results
 
-    if not options["ids"] and not options["suite"]:
+    ids, suite = list(dict.fromkeys(options["ids"])), options["suite"]
+    if not ids and not suite:
         raise click.UsageError("Name the cases to accept, or give --suite.")
     if not reason.strip():
         raise click.UsageError("--reason is empty. Say why the change is intended.")
-    file = pipeline.accept(pipeline.AcceptOptions(reason.strip(), **options))
-    what = [counted(len(set(options["ids"])), "case")] * bool(options["ids"]) + ["the suite"] * options[
-        "suite"
-    ]
-    show(f"Accepted {' and '.join(what)} in {display_path(file)}. Commit it with the change.\n")
+    if bool(candidate) != bool(baseline and suite):
+        raise click.UsageError(
+            "To accept all that some results change, give --suite, --baseline and --candidate."
+        )
+    if baseline:
+        file, remarks = baseline, accept_results(baseline, ids, reason.strip(), candidate, thresholds)
+    else:
+        file, remarks = display_path(pipeline.accept(pipeline.AcceptOptions(reason.strip(), **options))), []
+    what = " and ".join([counted(len(ids), "case")] * bool(ids) + ["the suite"] * suite)
+    show(
+        "".join(f"{line}\n" for line in (*remarks, f"Accepted {what} in {file}. Commit it with the change."))
+    )
+
+
+@click.command("import")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", type=FILE, default="baseline.json", show_default=True, help="The baseline to write."
+)
+@threshold_option
+def import_results(files: Sequence[str], output: Path, thresholds: Sequence[str]) -> None:
+    """Turn another tool's result files, one a run, into a baseline of outcomes alone."""
+    from gate.model.text import counted
+    from gate.pipeline import imports as pipeline
+
+    baseline = pipeline.import_results(files, output, thresholds)
+    show(f"Wrote {counted(len(baseline.cases), 'case')} to {output}. Commit it.\n")

@@ -13,6 +13,7 @@ from gate.cli.options import (
     json_option,
     markdown_option,
     show,
+    threshold_option,
     variant_option,
     wants_colour,
 )
@@ -62,6 +63,7 @@ def check(json_file: Path | None, markdown_file: Path | None, **options: Any) ->
     "--candidate", metavar="FILE...", multiple=True, required=True, help="Results now, one file a run."
 )
 @click.option("--tolerance", type=ToleranceType("auto"), help='Regressions allowed, such as 1, "2%" or auto.')
+@threshold_option
 @json_option
 @markdown_option
 def compare(json_file: Path | None, markdown_file: Path | None, **options: Any) -> None:

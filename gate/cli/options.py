@@ -30,6 +30,15 @@ markdown_option = click.option(
 )
 
 
+threshold_option = click.option(
+    "--threshold",
+    "thresholds",
+    metavar="[SCORER=]N",
+    multiple=True,
+    help="The least score that passes. Also SCORER<=N, and SCORER=ignore.",
+)
+
+
 class ToleranceType(click.ParamType[int | str]):
     name = "tolerance"
 

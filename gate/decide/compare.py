@@ -1,19 +1,19 @@
 """Judging result files, where nothing can be run again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gate.decide.confirm import FALSE_ALARM_RATE
 from gate.decide.history import is_mixed, usually_passes
-from gate.decide.rates import compare_rates
+from gate.decide.rates import compare_rates, count_attempts
 from gate.decide.stats import Table, chance_flips, fisher_p
 from gate.decide.verdict import Grounds, conclude
 from gate.decide.whole_suite import WORTH_A_LOOK, judge_tables
 from gate.model.answer import Usage
 from gate.model.policy import allowed_regressions
 from gate.model.record import CaseResult, Change, Record, Tally, Tolerance
-from gate.model.results import Result, Run
+from gate.model.results import Result, Results, Run, answers_of, without_scorer
 from gate.model.trial import Fault, Side, Trial
 
 AUTO = "auto"
@@ -29,18 +29,25 @@ class _Pair:
     """All that the candidate's runs hold for the case, errors and skips too."""
 
 
-def compare_runs(
-    baseline: Sequence[Run], candidate: Sequence[Run], tolerance: int | str, reviews: Sequence[str] = ()
+def compare_results(
+    baseline: Results,
+    candidate: Results,
+    tolerance: int | str,
+    accepted: Mapping[str, str],
+    reviews: Sequence[str] = (),
 ) -> Record:
-    ids = dict.fromkeys(case for run in (*baseline, *candidate) for case in run)
-    pairs = [_pair(case, baseline, candidate) for case in ids]
+    """`accepted` holds the acceptances that count for this change. The baseline may hold older ones."""
+    pairs = _pairs(baseline, candidate, accepted)
     answered = [pair for pair in pairs if pair.before and pair.now]
-    tables = {pair.id: Table.of(pair.before, pair.now) for pair in answered}
-    dropped = sum(table.drop > 0 for table in tables.values())
-    cases = [_judge(pair, FALSE_ALARM_RATE / max(1, dropped)) for pair in pairs]
+    tables = {pair.id: Table.of(pair.before, pair.now) for pair in answered if pair.id not in accepted}
+    level = FALSE_ALARM_RATE / max(1, sum(table.drop > 0 for table in tables.values()))
+    cases = [
+        _accepted(pair, accepted[pair.id]) if pair.id in accepted else _judge(pair, level, baseline.accepted)
+        for pair in pairs
+    ]
 
     if tolerance == AUTO:
-        allowed = _noise_allowance(answered, len(baseline), len(candidate))
+        allowed = _noise_allowance(answered, len(baseline.runs), len(candidate.runs))
     else:
         allowed = allowed_regressions(tolerance, sum(bool(pair.before) for pair in pairs))
     tested = [tables[case.id] for case in cases if case.id in tables and not case.regression]
@@ -50,37 +57,63 @@ def compare_runs(
         gaps=[] if any(pair.now for pair in pairs) else ["the candidate has no answer for any case"],
         reviews=reviews,
     )
+    trials = _trials(candidate.runs, "candidate")
     details = {
         "rates": compare_rates((pair.before, pair.now) for pair in answered),
-        "trials": (*_trials(baseline, "baseline"), *_trials(candidate, "candidate")),
+        "attempts": count_attempts(trials) if any(trial.retries for trial in trials) else None,
+        "trials": (*_trials(baseline.runs, "baseline"), *trials),
+        "notes": (*dict.fromkeys([*baseline.notes, *candidate.notes]),),
     }
     return conclude(cases, grounds).model_copy(update=details)
 
 
-def _pair(case: str, baseline: Sequence[Run], candidate: Sequence[Run]) -> _Pair:
-    results = [run[case] for run in candidate if case in run]
-    return _Pair(case, _answers([run[case] for run in baseline if case in run]), _answers(results), results)
+def _pairs(baseline: Results, candidate: Results, accepted: Mapping[str, str]) -> list[_Pair]:
+    before, now = baseline.by_case(), candidate.by_case()
+    # A case that never got as far as its scorers has one result, with no scorer in its name.
+    unscored = {
+        without_scorer(case)
+        for case in before.keys() - now.keys()
+        if without_scorer(case) in now and not answers_of(now[without_scorer(case)])
+    }
+    pairs = []
+    for case in dict.fromkeys([*before, *now, *accepted]):
+        results = now.get(case) or (now[without_scorer(case)] if without_scorer(case) in unscored else [])
+        if case in before or case not in unscored:
+            pairs.append(_Pair(case, answers_of(before.get(case, ())), answers_of(results), results))
+    return pairs
 
 
-def _answers(results: list[Result]) -> list[bool]:
-    return [result.outcome == "pass" for result in results if result.outcome in ("pass", "fail")]
-
-
-def _judge(pair: _Pair, level: float) -> CaseResult:
-    change = _change(pair, level)
-    lost = change == "removed" and usually_passes(pair.before)
+def _judge(pair: _Pair, level: float, accepted_earlier: Mapping[str, str]) -> CaseResult:
+    change, note = _change(pair, level), ""
+    if change == "new" and pair.id in accepted_earlier and not any(pair.now):
+        change, note = "inconclusive", "accepted earlier, and not recorded since"
+    elif change == "unstable" and all(pair.before) and any(each.namesake for each in pair.results):
+        change, note = (
+            "inconclusive",
+            "several tests share this name, so a flaky one cannot be told from a broken one",
+        )
+    elif change in ("removed", "untested"):
+        note = "the candidate has no result for it" if change == "removed" else "skipped"
     telling = "fail" if pair.now else "error" if change == "errored" else "skip"
     why = next((result.reason for result in pair.results if result.outcome == telling), "")
     return CaseResult(
         id=pair.id,
         change=change,
-        why=why or {"removed": "the candidate has no result for it", "untested": "skipped"}.get(change, ""),
-        regression=lost or change == "regressed",
+        why="; ".join(filter(None, (why, note))),
+        regression=change == "regressed" or (change == "removed" and usually_passes(pair.before)),
         # A case that the baseline skipped too was never part of the exam.
         gap=change == "errored" or (change == "untested" and bool(pair.before)),
         before=Tally.of(pair.before),
         now=Tally.of(pair.now),
         errors=sum(result.outcome == "error" for result in pair.results),
+    )
+
+
+def _accepted(pair: _Pair, reason: str) -> CaseResult:
+    if _change(pair, 0.0) == "errored":
+        return _judge(pair, 0.0, {})
+    return CaseResult(
+        id=pair.id, change="accepted", why=reason, before=Tally.of(pair.before), now=Tally.of(pair.now)
     )
 
 
@@ -123,6 +156,7 @@ def _trials(runs: Sequence[Run], side: Side) -> list[Trial]:
             index=index,
             outcome=result.outcome,
             error=Fault(kind="crash", message=result.reason) if result.outcome == "error" else None,
+            retries=result.retries,
             usage=free,
         )
         for index, run in enumerate(runs)

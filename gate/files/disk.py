@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate.errors import InputError
+from gate.files.limits import MOST_FILE_BYTES, require_size
 from gate.model.hashing import blob_id
 
 
@@ -18,7 +19,7 @@ class DiskTree:
 
     def read(self, path: str) -> bytes | None:
         try:
-            return (self.root / path).read_bytes()
+            return _read_bounded(self.root / path)
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         except OSError as error:
@@ -45,6 +46,15 @@ class DiskTree:
             if "__pycache__" not in path and (self.root / path).is_file()
         )
         return {path: blob_id(self.read(path) or b"") for path in own}
+
+
+def _read_bounded(path: Path) -> bytes:
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+        require_size(size, display_path(path))
+        content = file.read(size or MOST_FILE_BYTES + 1)
+    require_size(len(content), display_path(path))
+    return content
 
 
 def display_path(path: Path) -> str:

@@ -14,8 +14,6 @@ from gate.model.text import quote
 Location = Sequence[str | int]
 M = TypeVar("M", bound=BaseModel)
 
-MOST_NESTING = 100
-
 
 @dataclass(frozen=True)
 class Document:
@@ -49,6 +47,16 @@ class Document:
     def explain(self, error: ValidationError, location: Location = (), *, about: str = "") -> InputError:
         inside, problem, fix = describe(error.errors(include_url=False)[0])
         return self.error((*location, *inside), problem, fix, about=about)
+
+
+@dataclass(frozen=True)
+class RowsDocument(Document):
+    """A list, with one line or row of the file for each item."""
+
+    lines: Sequence[int | None] = ()
+
+    def line(self, location: Location) -> int | None:
+        return self.lines[location[0]] if location and isinstance(location[0], int) else None
 
 
 def describe(details: ErrorDetails) -> tuple[Location, str, str]:

@@ -1,12 +1,13 @@
 """Choosing a parser by a file's name."""
 
 import posixpath
+from collections.abc import Collection
 
 from gate.errors import InputError
 from gate.files.csv_reader import parse_csv
 from gate.files.document import Document
 from gate.files.json_reader import parse_json, parse_json_lines
-from gate.files.text import read_text
+from gate.files.text import decode, read_bytes
 from gate.files.yaml_reader import parse_yaml
 from gate.model.paths import Tree
 
@@ -16,14 +17,24 @@ _PARSERS = {
     ".json": parse_json,
     ".jsonl": parse_json_lines,
     ".ndjson": parse_json_lines,
-    ".csv": parse_csv,
 }
+_SEPARATED = (".csv", ".tsv", ".txt")
+_WORKBOOKS = (".xlsx", ".xlsm")
 
 
-def read_document(tree: Tree, path: str, *, if_missing: str) -> Document:
-    text, file = read_text(tree, path, if_missing=if_missing), tree.label(path)
-    parse = _PARSERS.get(posixpath.splitext(path)[1].lower())
-    if parse is None:
-        fix = f"End its name in one of: {', '.join(_PARSERS)}."
+def read_document(
+    tree: Tree, path: str, *, if_missing: str, names: Collection[str] = (), sheet: str | None = None
+) -> Document:
+    """In a table, `names` tell the header from a title above it."""
+    content, file = read_bytes(tree, path, if_missing=if_missing), tree.label(path)
+    ending = posixpath.splitext(path)[1].lower()
+    if ending in _WORKBOOKS:
+        from gate.files.xlsx_reader import parse_xlsx
+
+        return parse_xlsx(content, file, names, sheet)
+    if ending in _SEPARATED:
+        return parse_csv(decode(content, file), file, names, tabs=ending != ".csv")
+    if ending not in _PARSERS:
+        fix = f"Save it as one of: {', '.join([*_PARSERS, *_SEPARATED, *_WORKBOOKS])}."
         raise InputError(file=file, problem="its format cannot be told from its name", fix=fix)
-    return parse(text, file)
+    return _PARSERS[ending](decode(content, file), file)

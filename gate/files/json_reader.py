@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gate.errors import InputError
-from gate.files.document import MOST_NESTING, Document, Location
+from gate.files.document import Document, Location, RowsDocument
+from gate.files.limits import MOST_NESTING
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|([\[{])|([\]}])')
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([\[{])|([\]}])')
+_ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _DECODER = json.JSONDecoder()
 
 
@@ -36,23 +38,16 @@ class _JsonDocument(Document):
         return line
 
 
-@dataclass(frozen=True)
-class RowsDocument(Document):
-    """A list, with one line or row of the file for each item."""
-
-    lines: tuple[int, ...] = ()
-
-    def line(self, location: Location) -> int | None:
-        return self.lines[location[0]] if location and isinstance(location[0], int) else None
-
-
-def parse_json(text: str, file: str) -> Document:
+def parse_json(text: str, file: str, *, foreign: bool = False) -> Document:
+    """A `foreign` file is another tool's, of which little is read: it may nest deeper, and hold NaN."""
     if not text.strip():
         raise InputError(file=file, problem="the file is empty", fix="Check the step that writes it.")
-    return _JsonDocument(file, _load(text, file, first_line=1), text)
+    return _JsonDocument(file, _load(text, file, first_line=1, foreign=foreign), text)
 
 
 def parse_json_lines(text: str, file: str) -> Document:
+    if text.lstrip().startswith("["):  # a case is never a list, so this is one JSON array
+        return parse_json(text, file)
     # Not splitlines(): a JSON string may hold U+2028.
     rows = [
         (number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1) if line.strip()
@@ -61,22 +56,28 @@ def parse_json_lines(text: str, file: str) -> Document:
     return RowsDocument(file, values, tuple(number for number, _ in rows))
 
 
-def _load(text: str, file: str, first_line: int) -> Any:
+def _load(text: str, file: str, first_line: int, *, foreign: bool = False) -> Any:
     def place(offset: int) -> str:
         return f"line {first_line + text.count(chr(10), 0, offset)}"
 
-    if (offset := _too_deep(text)) is not None:
+    def too_deep(offset: int) -> InputError:
         problem = f"it is nested more than {MOST_NESTING} deep"
-        raise InputError(file=file, place=place(offset), problem=problem, fix="Flatten it.")
+        return InputError(file=file, place=place(offset), problem=problem, fix="Flatten it.")
+
+    if not foreign and (offset := _too_deep(text)) is not None:
+        raise too_deep(offset)
+    number = None if foreign else _finite
     try:
-        return json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite)
+        return json.loads(
+            _whole_characters(text), object_pairs_hook=_unique_keys, parse_constant=number, parse_float=number
+        )
+    except RecursionError:
+        raise too_deep(_too_deep(text) or 0) from None
     except json.JSONDecodeError as error:
-        conflict = text.startswith(("<<<<<<<", "======="), error.pos)
+        problem = f"this is not valid JSON: {error.msg.removesuffix(' at').lower()}"
+        where = f"{place(error.pos)}, column {error.colno}"
         raise InputError(
-            file=file,
-            place=f"{place(error.pos)}, column {error.colno}",
-            problem=f"this is not valid JSON: {error.msg.removesuffix(' at').lower()}",
-            fix="Resolve the merge conflict." if conflict else "Check the quotes, commas and brackets there.",
+            file=file, place=where, problem=problem, fix=_fix(text[error.pos :].lstrip(", \r\n\t"), error.msg)
         ) from None
     except _RefusedError as error:
         problem, fix, spelling = error.args
@@ -87,6 +88,27 @@ def _load(text: str, file: str, first_line: int) -> Any:
         raise InputError(
             file=file, problem="it holds a number that is too long", fix="Put it in quotes."
         ) from None
+
+
+def _fix(rest: str, message: str) -> str:
+    """`rest` is the text from where the parser stopped."""
+    if message == "Extra data" and rest.startswith("{"):
+        return "For one value a line, end the file's name in .jsonl."
+    fixes = {
+        ("<<<<<<<", "======="): "Resolve the merge conflict.",
+        ("//", "/*", "#"): "Remove the comment: JSON has none.",
+        ("```",): "Remove the Markdown fence around it.",
+        ("]", "}"): "Remove the comma before the bracket, or add the value that is missing.",
+    }
+    usual = "Check the quotes, commas and brackets there."
+    return next((fix for starts, fix in fixes.items() if rest.startswith(starts)), usual)
+
+
+def _whole_characters(text: str) -> str:
+    """JavaScript can cut an emoji in two, and half of one cannot be written to any report."""
+    if "\\ud" not in text and "\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda escape: "\\ufffd" if escape["half"] else escape[0], text)
 
 
 def _too_deep(text: str) -> int | None:

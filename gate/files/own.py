@@ -1,14 +1,19 @@
 """Reading the gate's own formats. Each carries a version, and a newer one is refused."""
 
 from gate.files.document import Document
-from gate.files.results import plain_runs
+from gate.files.results import plain_results
 from gate.model.baseline import BASELINE_VERSION, Baseline, Entry
 from gate.model.record import RECORD_VERSION, Record
 
 
 def has_version(document: Document) -> bool:
     """Whether it is a file of the gate's own. In a plain one, a case may be named `version`."""
-    return isinstance(document.value, dict) and type(document.value.get("version")) is int
+    value = document.value
+    return (
+        isinstance(value, dict)
+        and type(value.get("version")) is int
+        and (value["version"] > 1 or "cases" in value)
+    )
 
 
 def _require_known_version(document: Document, newest: int, kind: str) -> None:
@@ -35,12 +40,11 @@ def baseline_from(document: Document) -> Baseline:
 
 def _from_plain(document: Document) -> Baseline:
     trials: dict[str, list[str]] = {}
-    for run in plain_runs(document):
-        for case, result in run.items():
-            if result.outcome not in ("pass", "fail"):
-                problem = f"a baseline cannot hold the outcome `{result.outcome}`"
-                raise document.error((case,), problem, "Run the case again, or remove it from the file.")
-            trials.setdefault(case, []).append(result.outcome)
+    for case, result in plain_results(document):
+        if result.outcome not in ("pass", "fail"):
+            problem = f"a baseline cannot hold the outcome `{result.outcome}`"
+            raise document.error((case,), problem, "Run the case again, or remove it from the file.")
+        trials.setdefault(case, []).append(result.outcome)
     return Baseline(cases={case: Entry.model_validate({"trials": each}) for case, each in trials.items()})
 
 

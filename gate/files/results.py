@@ -1,13 +1,14 @@
 """Plain result files, which serve both as baselines and as input to `compare`."""
 
+from collections.abc import Callable, Iterator
+
 from gate.files.document import Document
-from gate.model.case import is_valid_id
-from gate.model.results import Result, Run, RunOutcome
+from gate.model.results import Result, RunOutcome
 from gate.model.text import quote
 
 _SPELLINGS: dict[RunOutcome, tuple[str, ...]] = {
-    "pass": ("pass", "passed", "true"),
-    "fail": ("fail", "failed", "false"),
+    "pass": ("pass", "passed", "true", "yes", "ok", "success"),
+    "fail": ("fail", "failed", "false", "no", "failure"),
     "error": ("error", "errored"),
     "skip": ("skip", "skipped"),
 }
@@ -15,23 +16,25 @@ _RESULTS = {word: Result(outcome) for outcome, words in _SPELLINGS.items() for w
 _SHAPE = 'Write {"case id": "pass" or "fail"}, or a list of these for repeated trials.'
 
 
-def plain_runs(document: Document) -> list[Run]:
-    """`{"id": "pass"}` is one run. In `{"id": [true, false]}` the nth values make up run n."""
+def result_named(word: object) -> Result | None:
+    return _RESULTS.get(str(word).strip().lower()) if isinstance(word, str | bool) else None
+
+
+def plain_results(
+    document: Document, read: Callable[[object], Result | None] = result_named
+) -> Iterator[tuple[str, Result]]:
+    """Each trial of `{"id": "pass"}` or `{"id": [true, false]}`, in order."""
     if not isinstance(document.value, dict):
-        raise document.error((), "it is not a mapping from case IDs to outcomes", _SHAPE)
-    runs: list[Run] = []
+        raise document.error(
+            (), "it is not a mapping from case IDs to outcomes, or any tool's results that we know", _SHAPE
+        )
     for case, given in document.value.items():
-        if not is_valid_id(case):
+        if not case.strip():
             raise document.error(
                 (case,), f"{quote(case)} cannot be a case's ID", "Give the case a name.", about="an ID"
             )
-        for number, outcome in enumerate(given if isinstance(given, list) and given else [given]):
-            result = _RESULTS.get(str(outcome).strip().lower())
-            if result is None:
-                raise document.error(
-                    (case,), f"{quote(outcome)} is not an outcome", _SHAPE, about=f"case `{case}`"
-                )
-            if number == len(runs):
-                runs.append({})
-            runs[number][case] = result
-    return runs
+        for outcome in given if isinstance(given, list) and given else [given]:
+            if (result := read(outcome)) is None:
+                shown = "a list or mapping" if isinstance(outcome, list | dict) else quote(outcome)
+                raise document.error((case,), f"{shown} is not an outcome", _SHAPE, about=f"case `{case}`")
+            yield case, result

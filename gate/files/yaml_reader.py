@@ -8,7 +8,8 @@ from typing import Any
 import yaml
 
 from gate.errors import InputError
-from gate.files.document import MOST_NESTING, Document, Location
+from gate.files.document import Document, Location
+from gate.files.limits import MOST_NESTING
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -139,12 +140,17 @@ def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
     fix = "Indent with spaces, and put text that holds `: ` or starts with a sign in quotes."
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         place = f"line {error.problem_mark.line + 1}, column {error.problem_mark.column + 1}"
+        line = text.split("\n")[min(error.problem_mark.line, text.count("\n"))]
+        if "\N{NO-BREAK SPACE}" in text:
+            fix += " The file holds no-break spaces, which YAML does not take for spaces."
+        if line.startswith(("```", "<<<<<<<", "=======")):
+            fix = "Remove the Markdown fence, or resolve the merge conflict."
         start = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
         return InputError(
             file=file, place=place, problem=f"this is not valid YAML: {error.problem}{start}", fix=fix
         )
-    line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+    number = text.count("\n", 0, getattr(error, "position", 0)) + 1
     problem = "it holds a control character, which YAML forbids"
     return InputError(
-        file=file, place=f"line {line}", problem=problem, fix="Remove it, and save the file as UTF-8."
+        file=file, place=f"line {number}", problem=problem, fix="Remove it, and save the file as UTF-8."
     )

@@ -1,21 +1,49 @@
-"""Result files, recognised by their content."""
+"""Result files, recognised by content. To add a tool, write a module like deepeval.py and list it here."""
+
+from collections.abc import Sequence
+
+from pydantic import ValidationError
 
 from gate.errors import InputError
+from gate.files.document import Document
 from gate.files.json_reader import parse_json
-from gate.files.own import has_version
-from gate.files.results import plain_runs
-from gate.files.text import read_text
-from gate.importers.own import own_runs
+from gate.files.text import decode, read_bytes
+from gate.importers import deepeval, inspect_ai, junit, own, plain, promptfoo, pydantic_evals
+from gate.importers.scores import Thresholds
+from gate.importers.sheet import Sheet, assemble
 from gate.model.paths import Tree
-from gate.model.results import Run
+from gate.model.results import Results
+
+_JSON_FORMATS = (promptfoo, inspect_ai, deepeval, pydantic_evals, own, plain)
 
 
-def read_runs(tree: Tree, path: str) -> list[Run]:
-    text = read_text(tree, path, if_missing="Check the path, and that the step that writes it ran first.")
-    document = parse_json(text, tree.label(path))
-    runs = own_runs(document) if has_version(document) else plain_runs(document)
-    if not any(runs):
-        raise InputError(
-            file=document.file, problem="it holds no cases", fix="Check the step that writes it."
-        )
-    return runs
+def read_results(
+    tree: Tree, paths: Sequence[str], thresholds: Thresholds | None = None, like: Results | None = None
+) -> Results:
+    """`like` is the other side, whose way of naming cases this one follows."""
+    return assemble([read_sheet(tree, path, thresholds or Thresholds()) for path in paths], like)
+
+
+def read_sheet(tree: Tree, path: str, thresholds: Thresholds) -> Sheet:
+    file = tree.label(path)
+    content = read_bytes(tree, path, if_missing="Check the path, and that the step that writes it ran first.")
+    if content.startswith(b"PK"):
+        sheet = _read_json(inspect_ai.unpack(content, file), thresholds)
+    elif content[:200].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
+        sheet = junit.read(content, file)
+    else:
+        sheet = _read_json(parse_json(decode(content, file), file, foreign=True), thresholds)
+    if not sheet.rows and not sheet.accepted:
+        raise InputError(file=file, problem="it holds no cases", fix="Check the step that writes it.")
+    return sheet
+
+
+def _read_json(document: Document, thresholds: Thresholds) -> Sheet:
+    reader = next(each for each in _JSON_FORMATS if each.recognises(document))
+    try:
+        sheet: Sheet = reader.read(document, thresholds.about(document.file))
+    except ValidationError as error:
+        raise document.explain(error) from None
+    except RecursionError:
+        raise document.error((), "it is nested too deeply", "Flatten it.") from None
+    return sheet

@@ -1,21 +1,25 @@
-"""The gate's own baselines and records, as result files."""
+"""The gate's own baselines and records."""
 
 from gate.files.document import Document
-from gate.files.own import baseline_from, record_from
-from gate.model.results import Result, Run
+from gate.files.own import baseline_from, has_version, record_from
+from gate.importers.scores import Thresholds
+from gate.importers.sheet import Row, Sheet, result
+
+recognises = has_version
 
 
-def own_runs(document: Document) -> list[Run]:
-    results: dict[str, list[Result]] = {}
+def read(document: Document, thresholds: Thresholds) -> Sheet:
     if "verdict" in document.value:
+        trials = sorted(record_from(document).trials, key=lambda trial: (trial.case, trial.index))
         # Trials that confirmed a suspect ran because it failed, so they are no fair sample.
-        for trial in sorted(record_from(document).trials, key=lambda each: each.index):
-            if trial.side == "candidate" and trial.phase in ("record", "screen"):
-                results.setdefault(trial.case, []).append(Result(trial.outcome, trial.reason))
-    else:
-        for case, entry in baseline_from(document).cases.items():
-            results[case] = [Result(outcome) for outcome in entry.trials]
-    count = max(map(len, results.values()), default=0)
-    return [
-        {case: each[run] for case, each in sorted(results.items()) if run < len(each)} for run in range(count)
-    ]
+        fair = [
+            trial for trial in trials if trial.side == "candidate" and trial.phase in ("record", "screen")
+        ]
+        return Sheet([Row(trial.case, result(trial.outcome, trial.reason, trial.retries)) for trial in fair])
+    baseline = baseline_from(document)
+    return Sheet(
+        [Row(case, result(outcome)) for case, entry in baseline.cases.items() for outcome in entry.trials],
+        accepted={case: entry.accepted for case, entry in baseline.cases.items() if entry.accepted},
+        implied=baseline.implied or {},
+        is_baseline=True,
+    )

@@ -43,5 +43,7 @@ class Baseline(Settings):
     """The hash of the target's settings and of `files`, as they were at the last full record."""
     files: tuple[str, ...] | None = None
     """What the target read, relative to gate.yml; a folder ends in a slash. None stands for every file."""
+    implied: dict[str, str] | None = None
+    """For another tool's results: hashes of the prompt, provider or scorer that an ID leaves unsaid."""
     accepted: SuiteAcceptance | None = None
     cases: dict[str, Entry] = Field(default_factory=dict)

@@ -32,8 +32,3 @@ class Case:
     def __post_init__(self) -> None:
         definition = {"input": self.input, "checks": sorted(digest(check) for check in self.checks)}
         object.__setattr__(self, "hash", digest(definition))
-
-
-def is_valid_id(text: str) -> bool:
-    """Any text will do, unless it is blank or holds half a surrogate pair, which no file can store."""
-    return bool(text.strip()) and (text.isascii() or text.encode(errors="ignore").decode() == text)

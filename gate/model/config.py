@@ -28,6 +28,8 @@ class Budget(Allowance):
 class Config(Settings):
     name: str | None = Field(default=None, min_length=1, max_length=100)
     cases: OneOrMore = Field(min_length=1)
+    columns: dict[str, Annotated[OneOrMore, Field(min_length=1)]] = Field(default_factory=dict)
+    sheet: str | None = None
     baseline: str = Field(default="baseline.json", min_length=1)
     target: TargetSettings
     variants: dict[str, dict[str, JsonValue] | None] = Field(default_factory=dict)

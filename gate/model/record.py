@@ -129,6 +129,8 @@ class Commands(Model):
 
     reproduce: tuple[str, ...] = ()
     accept: tuple[str, ...] = ()
+    accept_all: tuple[str, ...] = ("--suite",)
+    """What stands in place of the IDs, for a broad drop."""
 
 
 class Record(Model):

@@ -1,6 +1,7 @@
 """Outcomes that were produced elsewhere, as `compare` sees them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 RunOutcome = Literal["pass", "fail", "error", "skip"]
@@ -10,7 +11,42 @@ RunOutcome = Literal["pass", "fail", "error", "skip"]
 class Result:
     outcome: RunOutcome
     reason: str = ""
+    retries: int = 0
+    namesake: bool = False
+    """Another result of the same run has its name, and may be a repeat or another test."""
 
 
 Run = dict[str, Result]
 """One result for each case that was run. A file of repeated trials holds several runs."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """All the files of one side."""
+
+    runs: Sequence[Run]
+    accepted: Mapping[str, str] = field(default_factory=dict)
+    """The reason, for each case that has an acceptance in place of results."""
+    implied: Mapping[str, str] = field(default_factory=dict)
+    """Hashes of the prompt, provider or scorer that an ID means where it names none."""
+    notes: Sequence[str] = ()
+
+    def by_case(self) -> dict[str, list[Result]]:
+        cases: dict[str, list[Result]] = {}
+        for run in self.runs:
+            for case, result in run.items():
+                cases.setdefault(case, []).append(result)
+        return cases
+
+
+def answers_of(results: Sequence[Result]) -> list[bool]:
+    return [result.outcome == "pass" for result in results if result.outcome in ("pass", "fail")]
+
+
+def name_part(dimension: str, value: str) -> str:
+    """What follows an ID, to keep several prompts, providers or scorers apart."""
+    return f" [{dimension}: {value}]"
+
+
+def without_scorer(case: str) -> str:
+    return case.partition(name_part("scorer", "").removesuffix("]"))[0]

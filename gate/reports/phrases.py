@@ -156,7 +156,10 @@ def _to_accept(record: Record) -> list[str]:
     broad = record.suite_test is not None and record.suite_test.outcome == "worse"
     routine = [case for case in cases if case.change != "removed" and not case.critical]
     if broad or len(routine) > _MOST_IDS_IN_A_COMMAND or not all(case.confirmed for case in routine):
-        flags, ids = ["--suite"], [case.id for case in cases if case.change == "removed" or case.critical]
+        flags, ids = (
+            [*record.commands.accept_all],
+            [case.id for case in cases if case.change == "removed" or case.critical],
+        )
     else:
         flags, ids = [], [case.id for case in cases]
     return [*flags, *(["--"] if any(case.startswith("-") for case in ids) else []), *ids]

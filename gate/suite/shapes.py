@@ -1,11 +1,13 @@
 """The shapes that a case can be written in."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, JsonValue, NonNegativeFloat
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat
 
-from gate.files.document import Document
+from gate.files.document import Document, RowsDocument
+from gate.files.table import Table
 from gate.model.base import Settings
 from gate.model.case import CheckSpec, Risk
 from gate.model.config import OneOrMore
@@ -20,12 +22,28 @@ class Source:
     index: int
     about: str
     expectations: Expectations
+    keys: Mapping[str, str]
+    """How the file spells each of the case's keys."""
+
+    def typed(self, key: str) -> Any:
+        return self.document.typed((self.index, self.keys[key]))
 
     def checks(self, key: str, expect: Any) -> list[CheckSpec]:
-        return self.expectations.read(self.document, (self.index, key), expect, self.about)
+        location = (self.index, self.keys.get(key, key))
+        return self.expectations.read(self.document, location, expect, self.about)
 
     def check(self, name: str, key: str, value: Any) -> CheckSpec:
-        return self.expectations.check(name, value, self.document, (self.index, key), self.about)
+        location = (self.index, self.keys.get(key, key))
+        return self.expectations.check(name, value, self.document, location, self.about)
+
+    def made(self, expect: dict[str, Any]) -> list[CheckSpec]:
+        """Checks that the case implies, and does not spell out."""
+        document = RowsDocument(self.document.file, [expect], [self.document.line((self.index,))])
+        return self.expectations.read(document, (0,), expect, self.about)
+
+
+def _risk(given: object) -> object:
+    return (given or "").strip().lower() or "routine" if isinstance(given, str | None) else given
 
 
 class Shape(Settings):
@@ -33,7 +51,7 @@ class Shape(Settings):
     marks: ClassVar[frozenset[str]] = frozenset()
     """Keys that only this shape has."""
 
-    risk: Risk = "routine"
+    risk: Annotated[Risk, BeforeValidator(_risk)] = "routine"
     depends_on: OneOrMore = Field(default_factory=list)
 
     def case_input(self) -> JsonValue:
@@ -46,16 +64,33 @@ class Shape(Settings):
 class PlainCase(Shape):
     id_key = "id"
 
-    id: Any
+    id: Any = None
     input: JsonValue
     expect: Any = None
-    description: str | None = None
+    description: JsonValue = None
+    metadata: JsonValue = None
 
     def case_input(self) -> JsonValue:
         return self.input
 
     def checks(self, source: Source) -> list[CheckSpec]:
+        if isinstance(source.document, Table):  # the cell, less its outer spaces
+            return source.made({"equals": self.expect}) if self.expect else []
+        if self.expect is None and "expect" in source.keys and source.typed("expect") is not None:
+            return [source.check("equals", "expect", None)]  # the word null
         return source.checks("expect", self.expect)
+
+
+class EvalsSample(PlainCase):
+    """A sample of OpenAI's evals, where `ideal` is the answer or a list of right ones."""
+
+    marks = frozenset({"ideal"})
+
+    ideal: JsonValue
+
+    def checks(self, source: Source) -> list[CheckSpec]:
+        ideal = source.check("one_of" if isinstance(self.ideal, list) else "equals", "ideal", self.ideal)
+        return [ideal, *super().checks(source)]
 
 
 class ScriptedAgentCase(Shape):
@@ -88,5 +123,7 @@ class ScriptedAgentCase(Shape):
         return [source.check(*each) for each in wanted]
 
 
-def shape_of(written: dict[str, Any]) -> type[Shape]:
-    return next((shape for shape in (ScriptedAgentCase,) if shape.marks & written.keys()), PlainCase)
+def shape_of(keys: Iterable[str]) -> type[Shape]:
+    return next(
+        (shape for shape in (ScriptedAgentCase, EvalsSample) if shape.marks.intersection(keys)), PlainCase
+    )

@@ -1,0 +1,67 @@
+"""deepeval's saved test runs. A case that raised has no row, so it shows as removed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field
+
+from gate.files.document import Document
+from gate.importers.scores import Thresholds
+from gate.importers.sheet import Row, Sheet, case_names, result
+from gate.model.base import Model
+
+_NAMED_BY_POSITION = re.compile(r"(conversational_)?test_case_\d+")
+
+
+class _Metric(Model):
+    name: str
+    success: bool | None = None
+    reason: str | None = None
+    error: str | None = None
+
+
+class _Case(Model):
+    name: str = ""
+    input: Any = None
+    scenario: str | None = None
+    metrics: list[_Metric] | None = Field(None, alias="metricsData")
+
+
+class _File(Model):
+    cases: list[_Case] = Field(alias="testCases")
+    conversations: list[_Case] = Field([], alias="conversationalTestCases")
+
+
+def recognises(document: Document) -> bool:
+    value = document.value
+    return isinstance(value, dict) and (
+        "testRunData" in value or ("testCases" in value and "metricsScores" in value)
+    )
+
+
+def read(document: Document, thresholds: Thresholds) -> Sheet:
+    file = _File.model_validate(document.value.get("testRunData", document.value))
+    cases = [*file.cases, *file.conversations]
+    names = case_names([_identity(case) for case in cases])
+    return Sheet(
+        [row for case, name in zip(cases, names, strict=True) for row in _rows(case, name, thresholds)]
+    )
+
+
+def _identity(case: _Case) -> tuple[str | None, Any]:
+    given = case.input or case.scenario
+    return None if given and _NAMED_BY_POSITION.fullmatch(case.name) else case.name, given
+
+
+def _rows(case: _Case, name: str, thresholds: Thresholds) -> Iterator[Row]:
+    """Each metric has a threshold of its own, so its verdict stands."""
+    if not case.metrics:
+        yield Row(name, result("skip", "no metric was measured"))
+    for metric in case.metrics or []:
+        if metric.error or metric.success is None:
+            found = result("error", metric.error or f"{metric.name} gave no verdict")
+        else:
+            found = result("pass" if metric.success else "fail", metric.reason)
+        if not thresholds.ignores(metric.name):
+            yield Row(name, found, {"scorer": metric.name})

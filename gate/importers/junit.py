@@ -1,0 +1,102 @@
+"""JUnit XML. Only `testcase` elements count: the totals in headers are often wrong."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from gate.errors import InputError
+from gate.importers.sheet import Row, Sheet, result
+from gate.model.results import Result, RunOutcome
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+# In the order in which they win, where a case has several.
+_CHILDREN: dict[str, RunOutcome] = {"error": "error", "failure": "fail", "skipped": "skip"}
+_RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
+_NOT_RUN = ("notrun", "skipped", "disabled", "ignored", "suppressed")
+# pytest-repeat turns test[a] into test[a-1-3], and test into test[1-3].
+_REPEAT = re.compile(
+    r"(?P<test>[^\[]*)\[(?:(?P<parameters>.*)-)?(?P<number>\d{1,6})-(?P<count>\d{1,6})\]", re.DOTALL
+)
+
+
+def read(content: bytes, file: str) -> Sheet:
+    root = _parse(content, file)
+    if _tag(root) not in ("testsuites", "testsuite"):
+        problem = f"it is XML, but its root is `{_tag(root)}` and not `testsuites`"
+        raise InputError(file=file, problem=problem, fix="Have the test runner write JUnit XML.")
+    cases = [element for element in root.iter() if _tag(element) == "testcase"]
+    names = [_name(case, number, file) for number, case in enumerate(cases, start=1)]
+    uses = Counter(names)
+    results = [
+        replace(_result(case), namesake=uses[name] > 1) for case, name in zip(cases, names, strict=True)
+    ]
+    return Sheet(list(map(Row, _without_repeat_marks(names), results)))
+
+
+def _parse(content: bytes, file: str) -> "Element":
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        return ElementTree.fromstring(content.lstrip(b" \t\r\n"))
+    except ElementTree.ParseError as error:
+        place = "line {}, column {}".format(*error.position)
+        problem = f"this is not valid XML: {str(error).partition(':')[0]}"
+        raise InputError(
+            file=file, place=place, problem=problem, fix="Check that the test run finished writing it."
+        ) from None
+    except DefusedXmlException:
+        raise InputError(
+            file=file, problem="it declares entities, which no report needs", fix="Remove its DOCTYPE."
+        ) from None
+    except (LookupError, ValueError) as error:
+        raise InputError(
+            file=file, problem=f"its encoding cannot be read: {error}", fix="Save it as UTF-8."
+        ) from None
+
+
+def _tag(element: "Element") -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _name(case: "Element", number: int, file: str) -> str:
+    parts = [part for key in ("classname", "name") if (part := case.get(key, "")).strip()]
+    if not parts:
+        raise InputError(
+            file=file, place=f"testcase {number}", problem="it has no name", fix="Name the test."
+        )
+    return "::".join(dict.fromkeys(parts))
+
+
+def _result(case: "Element") -> Result:
+    """A runner's reruns stop at the first pass, so they are retries and not trials."""
+    retries = sum(_tag(child) in _RERUNS for child in case)
+    for tag, outcome in _CHILDREN.items():
+        for child in case:
+            if _tag(child) == tag:
+                return result(outcome, child.get("message") or child.text, retries)
+    not_run = any(case.get(key, "").lower() in _NOT_RUN for key in ("status", "result"))
+    return result("skip" if not_run else "pass", retries=retries)
+
+
+def _without_repeat_marks(names: list[str]) -> list[str]:
+    """A mark counts only if every case of its test has a full set of them: parameters can look the same."""
+    marks = [_REPEAT.fullmatch(name) for name in names]
+    stems = [
+        (f"{mark['test']}[{mark['parameters']}]" if mark["parameters"] else mark["test"]) if mark else name
+        for name, mark in zip(names, marks, strict=True)
+    ]
+    found: dict[str, list[tuple[int, int]]] = {}
+    for stem, mark in zip(stems, marks, strict=True):
+        found.setdefault(stem, []).append((int(mark["number"]), int(mark["count"])) if mark else (0, 0))
+    unrepeated = {
+        stem.partition("[")[0]
+        for stem, pairs in found.items()
+        if len(pairs) < 2 or sorted(pairs) != [(number + 1, len(pairs)) for number in range(len(pairs))]
+    }
+    return [
+        name if name.partition("[")[0] in unrepeated else stem
+        for name, stem in zip(names, stems, strict=True)
+    ]

@@ -1,0 +1,236 @@
+"""Seeded properties of the readers: what is written is read back, and damage never gives a traceback."""
+
+import contextlib
+import csv
+import io
+import json
+import os
+import random
+from dataclasses import dataclass
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gate.decide.compare import compare_results
+from gate.errors import InputError
+from gate.importers import read_results
+from gate.reports.markdown import render_markdown
+from gate.suite import load_suite
+from tests.files import test_other_tools as tools
+from tests.files.reading import simple
+from tests.files.test_case_files import FORMS, PROMPTFOO
+from tests.support.project import REPOSITORY
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
+
+
+@dataclass
+class Files:
+    """A tree in memory."""
+
+    files: dict
+
+    def read(self, path):
+        content = self.files.get(path)
+        return content.encode() if isinstance(content, str) else content
+
+    def find(self, pattern):
+        return []
+
+    def label(self, path):
+        return path
+
+
+def cases_in(name, content):
+    return load_suite(
+        Files({"gate.yml": f"{{cases: {name}, target: {{python: 'a:b'}}}}", name: content}), "gate.yml"
+    ).cases
+
+
+TEXT = st.text(st.sampled_from("ab 01,;\t|\"'\n#:-é€😀"), min_size=1).filter(
+    lambda text: text == text.strip()
+)
+CASES = st.lists(st.tuples(TEXT, TEXT, TEXT), min_size=1, max_size=4, unique_by=lambda case: case[0])
+
+
+@given(
+    CASES,
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_table_is_read_back(cases, separator, line_end, encoding):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator=line_end).writerows(
+        [("id", "input", "expect"), *cases]
+    )
+
+    assert simple(cases_in("c.csv", text.getvalue().encode(encoding))) == cases
+
+
+@given(CASES, st.sampled_from([("c.yml", yaml.safe_dump), ("c.json", json.dumps)]))
+def test_any_list_is_read_back(cases, form):
+    name, dump = form
+
+    assert (
+        simple(
+            cases_in(name, dump([dict(zip(("id", "input", "expect"), case, strict=True)) for case in cases]))
+        )
+        == cases
+    )
+
+
+ODD_VALUES = [
+    None,
+    True,
+    0,
+    -1,
+    1.5,
+    10**400,
+    "",
+    " ",
+    "x",
+    "\ud800",
+    "\0",
+    [],
+    [None],
+    [[]],
+    {},
+    {"": None},
+    {"$ref": "#/"},
+]
+ODD_BYTES = [
+    b"",
+    b"\0",
+    b"\xff",
+    b'"',
+    b"[",
+    b"}",
+    b",",
+    b"\n",
+    b": ",
+    b"*a",
+    b"&a ",
+    b"<",
+    b"-",
+    b"!",
+    b"\r",
+]
+
+
+def damage_bytes(content, dice):
+    start = dice.randrange(len(content))
+    return content[:start] + dice.choice(ODD_BYTES) + content[start + dice.choice([0, 1, 1, 5, 10_000]) :]
+
+
+def damage_value(value, dice):
+    if not value or not isinstance(value, dict | list) or dice.random() < 0.12:
+        return dice.choice(ODD_VALUES)
+    copy, key = value.copy(), dice.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    copy[key] = damage_value(value[key], dice)
+    if dice.random() < 0.08:
+        del copy[key]
+    return copy
+
+
+def damaged(sample):
+    """JSON is YAML too, so a damaged value is always written as JSON."""
+    dice = random.Random(1)
+    whole = (
+        json.dumps(sample).encode()
+        if isinstance(sample, dict | list)
+        else sample
+        if isinstance(sample, bytes)
+        else sample.encode()
+    )
+    for _ in range(ROUNDS):
+        by_value = isinstance(sample, dict | list) and dice.random() < 0.8
+        yield json.dumps(damage_value(sample, dice)).encode() if by_value else damage_bytes(whole, dice)
+
+
+def refusals(read, contents):
+    count = 0
+    for content in contents:
+        count += 1
+        with contextlib.suppress(InputError):
+            read(content)
+            count -= 1
+    return count
+
+
+RICH = {
+    "contains": ["a"],
+    "at": {"n": {"number": {"min": 1}}},
+    "tools": [{"name": "t", "arguments": {"k": 1}}],
+    "schema": {"type": "object"},
+    "all": [{"regex": "a+"}],
+}
+CASE_FILES = {
+    **{form: FORMS[form] for form in ("a title", "UTF-16", "a sep line", "JSON Lines", "YAML", "a workbook")},
+    "checks": (
+        "c.json",
+        [
+            {"id": "a", "input": "x", "risk": "critical", "expect": RICH},
+            {"input": [{"content": "x"}], "ideal": ["y"]},
+        ],
+    ),
+    "scripted": ("c.json", json.loads((REPOSITORY / "cases/reservo/golden_cases.json").read_text())[:1]),
+    "promptfoo": ("c.json", yaml.safe_load(PROMPTFOO)),
+    "promptfoo's YAML": ("c.yml", PROMPTFOO),
+    "promptfoo's table": ("c.csv", "topic,__expected1,__expected2\nAI,contains-any: a,latency(900)\n"),
+    "check columns": ("c.csv", 'input,contains,tools,number,json\nx,"a,b","[""t""]",8,true\n'),
+}
+
+
+@pytest.mark.parametrize(("name", "sample"), CASE_FILES.values(), ids=CASE_FILES)
+def test_a_damaged_case_file_is_read_or_refused(name, sample):
+    assert refusals(lambda content: cases_in(name, content), damaged(sample))
+
+
+def test_a_damaged_gate_yml_is_read_or_refused():
+    settings = yaml.safe_load((REPOSITORY / "cases/sorter/gate.yml").read_text())
+    settings |= {
+        "columns": {"input": "input"},
+        "ignore": ["docs/**"],
+        "budget": {"calls": 5},
+        "policy": {"tolerance": "2%", "margin": 0.1},
+    }
+
+    def read(content):
+        load_suite(Files({"gate.yml": content, "cases.yml": "[{id: a, input: a, expect: a}]"}), "gate.yml")
+
+    assert refusals(read, damaged(settings))
+
+
+ROWS = [("a", "pass"), ("a", "fail"), ("b", "error")]
+RESULT_FILES = {
+    **{
+        tool.__name__: tool(*ROWS)
+        for tool in (
+            tools.promptfoo,
+            tools.inspect,
+            tools.inspect_zip,
+            tools.deepeval,
+            tools.pydantic_evals,
+            tools.junit,
+        )
+    },
+    **{
+        name: json.loads((REPOSITORY / f"tests/formats/{name}-1.json").read_text())
+        for name in ("baseline", "record")
+    },
+    "plain": {"a": "pass", "b": [True, False], "c": 1},
+}
+
+
+@pytest.mark.parametrize("sample", RESULT_FILES.values(), ids=RESULT_FILES)
+def test_a_damaged_result_file_is_judged_or_refused(sample):
+    def read(content):
+        results = read_results(Files({"results": content}), ["results"])
+        record = compare_results(results, results, 0, results.accepted)
+        record.model_dump_json()
+        render_markdown(record)
+
+    assert refusals(read, damaged(sample))
