@@ -19,6 +19,8 @@ inputs:
     description: In mode compare, the results before, read from the base. One file or glob a line.
   candidate:
     description: In mode compare, the results now. In mode comment, the saved records. One file or glob a line.
+  threshold:
+    description: In mode compare, the least score that passes, such as 0.8 or SCORER=0.8. One a line.
   setup:
     description: Shell commands that install the target's dependencies.
   name:

@@ -4,13 +4,14 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gate.decide.compare import compare_runs
+from gate.decide.compare import compare_results
 from gate.errors import InputError
 from gate.files.disk import DiskTree
 from gate.git.revision import RevisionTree
-from gate.importers import read_runs
+from gate.importers import read_results
+from gate.importers.scores import Thresholds
 from gate.model.paths import Tree, is_glob, matches
-from gate.model.results import Run
+from gate.model.results import Results
 from gate.model.text import counted, listed
 
 
@@ -24,8 +25,11 @@ class BaseResults:
     """Where the repository's root is, or would be, on disk."""
     case_ids: set[str]
     """Those of the candidate's results."""
+    thresholds: Thresholds
     files: dict[str, tuple[Tree, str]] = field(default_factory=dict)
     reviews: list[str] = field(default_factory=list)
+    accepted: dict[str, str] = field(default_factory=dict)
+    """The acceptances that the change adds. Those on the base excuse nothing new."""
 
     def read(self, path: str) -> bytes | None:
         tree, inside = self.files[path]
@@ -46,10 +50,10 @@ class BaseResults:
             self._serve(disk, on_disk)
             return
         on_base = expand(self.base, pattern) or self._old_paths(on_disk)
-        before = _runs(self.base, on_base)
+        before = self._results(self.base, on_base)
         if before:
             self._serve(self.base, on_base)
-            self._note_changes(given, before, _runs(disk, on_disk))
+            self._note_changes(given, before, self._results(disk, on_disk, like=before))
         elif on_disk:
             self._serve(disk, on_disk)
             self.reviews.append(f"the base has no valid `{given}`, so the workspace's copy stands in")
@@ -66,21 +70,32 @@ class BaseResults:
             return renamed
         kinds = (".json", *(Path(path).suffix for path in paths if Path(path).suffix))
         gone = [path for path in self.base.snapshot.keys() - self.candidate.snapshot if path.endswith(kinds)]
-        return sorted(
-            path for path in gone if any(self.case_ids & run.keys() for run in _runs(self.base, [path]))
-        )
+        found = {path: self._results(self.base, [path]) for path in sorted(gone)}
+        return [
+            path for path, results in found.items() if results and self.case_ids & results.by_case().keys()
+        ]
 
-    def _note_changes(self, given: str, before: list[Run], now: list[Run]) -> None:
+    def _note_changes(self, given: str, before: Results, now: Results | None) -> None:
         if not now:
             self.reviews.append(f"this change removes or breaks the baseline `{given}`")
         elif now != before:
-            cases = compare_runs(before, now, 0).cases
+            self.accepted |= dict(now.accepted.items() - before.accepted.items())
+            cases = compare_results(before, now, 0, self.accepted).cases
             if weaker := [
-                case.id for case in cases if case.regression or case.gap or case.change == "inconclusive"
+                case.id
+                for case in cases
+                if case.before and (case.regression or case.gap or case.change == "inconclusive")
             ]:
                 self.reviews.append(
                     f"the baseline is weakened for {counted(len(weaker), 'case')}: {listed(weaker)}"
                 )
+
+    def _results(self, tree: Tree, paths: list[str], like: Results | None = None) -> Results | None:
+        """None if there is no file, or an invalid one."""
+        try:
+            return read_results(tree, paths, self.thresholds, like) if paths else None
+        except InputError:
+            return None
 
 
 def expand(tree: Tree, pattern: str) -> list[str]:
@@ -88,11 +103,3 @@ def expand(tree: Tree, pattern: str) -> list[str]:
     if tree.read(pattern) is not None:
         return [pattern]
     return tree.find(pattern) if is_glob(pattern) else []
-
-
-def _runs(tree: Tree, paths: list[str]) -> list[Run]:
-    """None at all if a file is invalid."""
-    try:
-        return [run for path in paths for run in read_runs(tree, path)]
-    except InputError:
-        return []

@@ -10,7 +10,7 @@ from gate.model.policy import TOLERANCE_FIX, read_tolerance
 
 _USED_BY = {
     "check": ("variant", "tolerance", "setup"),
-    "compare": ("tolerance", "baseline", "candidate"),
+    "compare": ("tolerance", "baseline", "candidate", "threshold"),
     "record": ("variant", "setup"),
     "comment": ("candidate",),
 }
@@ -26,6 +26,7 @@ class Inputs:
     tolerance: str = ""
     baseline: str = ""
     candidate: str = ""
+    threshold: str = ""
     setup: str = ""
     name: str = ""
     report_only: str = "false"

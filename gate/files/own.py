@@ -8,12 +8,7 @@ from gate.model.record import RECORD_VERSION, Record
 
 def has_version(document: Document) -> bool:
     """Whether it is a file of the gate's own. In a plain one, a case may be named `version`."""
-    value = document.value
-    return (
-        isinstance(value, dict)
-        and type(value.get("version")) is int
-        and (value["version"] > 1 or "cases" in value)
-    )
+    return isinstance(document.value, dict) and type(document.value.get("version")) is int
 
 
 def _require_known_version(document: Document, newest: int, kind: str) -> None:

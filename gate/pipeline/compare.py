@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate.decide.compare import AUTO, compare_results
-from gate.decide.trust import is_weaker
 from gate.errors import InputError
 from gate.files.disk import DiskTree
 from gate.importers import read_results
 from gate.importers.scores import Thresholds
 from gate.model.paths import Tree
 from gate.model.record import Commands, Record
-from gate.model.results import Results, answers_of
-from gate.model.text import counted, listed
+from gate.model.results import answers_of
+from gate.model.text import listed
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,13 @@ class CompareOptions:
     thresholds: Sequence[str] = ()
 
 
-def compare(options: CompareOptions, base: Tree | None = None) -> Record:
-    """Paths are relative to the working directory. With `base`, the baselines are read from that tree."""
+def compare(
+    options: CompareOptions, base: Tree | None = None, accepted: Mapping[str, str] | None = None
+) -> Record:
+    """Paths are relative to the working directory.
+
+    The action reads the baselines from `base`, and gives in `accepted` the acceptances that the change adds.
+    """
     disk, thresholds = DiskTree(Path.cwd()), Thresholds.parse(options.thresholds)
     baseline = read_results(base or disk, options.baseline, thresholds)
     candidate = read_results(disk, options.candidate, thresholds, like=baseline)
@@ -35,18 +39,9 @@ def compare(options: CompareOptions, base: Tree | None = None) -> Record:
             file="--tolerance", problem=problem, fix="Give two or more baseline runs, or a number."
         )
 
-    accepted = baseline.accepted
-    reviews: list[str] = []
-    if base:
-        # The tool may have written this run's results over the baseline's file.
-        kept = [path for path in options.baseline if path not in options.candidate and Path(path).is_file()]
-        if kept:
-            accepted, reviews = _offered(read_results(disk, kept, thresholds, like=baseline), baseline)
-        else:
-            accepted = {}
-    if not baseline.accepted and not any(answers_of(list(run.values())) for run in baseline.runs):
-        reviews.append("there is no baseline with answers yet, so nothing was compared")
-
+    answered = baseline.accepted or any(answers_of(list(run.values())) for run in baseline.runs)
+    reviews = [] if answered else ["there is no baseline with answers yet, so nothing was compared"]
+    accepted = baseline.accepted if accepted is None else accepted
     record = compare_results(baseline, candidate, options.tolerance or 0, accepted, reviews)
     about = {
         "name": "compare",
@@ -54,21 +49,6 @@ def compare(options: CompareOptions, base: Tree | None = None) -> Record:
         "commands": _commands(options),
     }
     return record.model_copy(update=about)
-
-
-def _offered(offered: Results, merged: Results) -> tuple[Mapping[str, str], list[str]]:
-    """The acceptances that the base's baseline lacks, and why the change's baseline needs a review."""
-    accepted = {
-        case: reason for case, reason in offered.accepted.items() if merged.accepted.get(case) != reason
-    }
-    now = offered.by_case()
-    weakened = [
-        case
-        for case, results in merged.by_case().items()
-        if case not in accepted and is_weaker(answers_of(now.get(case, ())), answers_of(results))
-    ]
-    reason = f"the baseline is weakened for {counted(len(weakened), 'case')}: {listed(weakened)}"
-    return accepted, [reason] if weakened else []
 
 
 def _commands(options: CompareOptions) -> Commands:

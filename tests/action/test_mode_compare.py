@@ -135,3 +135,21 @@ def test_gpt_4_three_months_apart(project, workflow, github, public_data):
     assert (run.exit_code, run.outputs["regressions"], run.outputs["fixes"]) == (1, "476", "147")
     assert len(github.comment) < LONGEST_BODY
     assert len(github.comment.partition("<details>")[0].splitlines()) < 30
+
+
+def test_an_acceptance_covers_one_pull_request(project, results, workflow):
+    project.write("now.json", BROKEN)
+    project.gate("accept", "a", "--baseline", "before.json", "--reason", "on purpose")
+    run = workflow.run(workflow.pull_request(), **results)
+    assert (run.verdict, run.changes, len(run.record["reasons"])) == ("review", {"a": "accepted"}, 1)
+
+    project.merge()
+    project.write("notes.txt", "another change")
+
+    assert workflow.run(workflow.pull_request(), **results).changes == {"a": "inconclusive"}
+
+
+def test_scores_take_a_threshold(project, results, workflow):
+    project.write("now.json", {"a": 0.6, "b": 0.9})
+
+    assert workflow.run(workflow.pull_request(), **results, threshold="0.8").changes == {"a": "regressed"}

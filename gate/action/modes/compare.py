@@ -13,7 +13,8 @@ from gate.files.disk import DiskTree
 from gate.git.remote import Remote
 from gate.git.repository import Repository
 from gate.git.revision import RevisionTree
-from gate.importers import read_runs
+from gate.importers import read_results
+from gate.importers.scores import Thresholds
 from gate.model.record import Commands, Record
 from gate.pipeline.compare import CompareOptions, compare
 
@@ -38,18 +39,20 @@ def _compare(job: Job, plan: Plan) -> Record:
 def _compare_in(job: Job, plan: Plan, remote: Remote, root: Path) -> Record:
     disk, sides = DiskTree(job.workspace), find_sides(remote, plan)
     candidates = [path for line in lines(job.inputs.candidate) for path in expand(disk, line) or [line]]
-    case_ids = {case for path in candidates for run in read_runs(disk, path) for case in run}
+    thresholds = Thresholds.parse(lines(job.inputs.threshold))
+    case_ids = set(read_results(disk, candidates, thresholds).by_case())
     base, now = (
         RevisionTree(remote.repository, each, DiskTree(root)) for each in (sides.base, sides.candidate)
     )
-    results = BaseResults(base, now, root, case_ids)
+    results = BaseResults(base, now, root, case_ids, thresholds)
     for line in lines(job.inputs.baseline):
         results.add(line)
 
     baselines = list(results.files)
-    record = compare(
-        CompareOptions(baselines, candidates, job.inputs.allowed if baselines else None), results
+    options = CompareOptions(
+        baselines, candidates, job.inputs.allowed if baselines else None, lines(job.inputs.threshold)
     )
+    record = compare(options, results, results.accepted)
     if not baselines:
         record = record.model_copy(update={"commands": Commands()})
     about = {"base_commit": sides.base, "notes": (*sides.notes, *record.notes)}
