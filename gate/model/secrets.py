@@ -17,6 +17,7 @@ _SHORTEST_FRAGMENT = 6
 class Masker:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         values = {secret.strip() for secret in secrets} - {""}
+        values |= {" ".join(value.split()) for value in values}  # an error's text is put on one line
         spellings = {
             spelling
             for value in values

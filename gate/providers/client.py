@@ -50,6 +50,7 @@ class ModelClient:
     async def send(self, question: Question, timeout: float, *, spent: float = 0.0) -> Reply:
         """`spent` seconds of the time-out are gone already. Waiting for its turn uses none."""
         self._pace = self._pace or shared_pace(self._base_url, self._connection.calls_per_minute)
+        self._pricer.prepare()
         await self._pace.wait()
         try:
             answer = await self._endpoint.send(self._body(question), timeout - spent)

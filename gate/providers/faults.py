@@ -19,7 +19,9 @@ _NO_MODEL = re.compile(
     r"model_not_found|model_decommissioned|invalid.model\b|not a valid model", re.IGNORECASE
 )
 _BAD_KEY = re.compile(r"invalid.api.key|API.key.(not.valid|invalid)", re.IGNORECASE)
-_BAD_SETTING = re.compile(r"(unsupported|unknown)_(parameter|value)|temperature|top_[pk]|reasoning_effort")
+_BAD_SETTING = re.compile(
+    r"""(unsupported|unknown)_(parameter|value)|reasoning_effort|[`'"](temperature|top_[pk])\b"""
+)
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
 _LONGEST_EXCERPT = 200
 # A wait that the runner never sits out, which is how a fault says that it is not to be retried.

@@ -18,6 +18,16 @@ class Pricer:
         self._url = url
         self._loading: asyncio.Future[object] | None = None
 
+    def prepare(self) -> None:
+        """Load the list, if it will be needed, while the first calls are in flight."""
+        if self._price is None:
+            self._load()
+
+    def _load(self) -> "asyncio.Future[object]":
+        # In a thread, or the import would count towards the latency of every call in flight.
+        self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(_load_list))
+        return self._loading
+
     async def usage(
         self, tokens: Tokens, model: str | None, *, asked_for: str | None = None, usd: float | None = None
     ) -> Usage:
@@ -39,9 +49,7 @@ class Pricer:
             return _at_price(tokens, self._price)
         if not names:
             return None
-        # In a thread, or the import would count towards the latency of every call in flight.
-        self._loading = self._loading or asyncio.ensure_future(asyncio.to_thread(_load_list))
-        await asyncio.shield(self._loading)
+        await asyncio.shield(self._load())
         for name in names:
             if seller := _seller(name, self._url):
                 return _at_list_price(tokens, name, seller)

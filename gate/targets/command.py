@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import time
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from gate.targets.results import ResultTarget, crash
 from gate.targets.vendors import vendor_envelope
 
 _STDERR_SHOWN = 300
+_FRAME = re.compile(r"^(    |\t)at .*", re.MULTILINE)
 
 
 class CommandTarget(ResultTarget):
@@ -75,7 +77,6 @@ def _printed_result(finished: Finished) -> JsonValue:
 
 def _last_words(stderr: bytes) -> str:
     """A stack's frames are left out, or they would crowd out the error above them."""
-    lines = stderr.decode(errors="replace").strip().splitlines()
-    text = "\n".join(line for line in lines if line.strip() and not line.startswith(("    at ", "\tat ")))
+    text = " ".join(_FRAME.sub("", stderr.decode(errors="replace")).split())
     shown = text if len(text) <= _STDERR_SHOWN else ELLIPSIS + text[-_STDERR_SHOWN:]
     return f": {shown}" if shown else ""

@@ -79,6 +79,8 @@ def _envelope(result: JsonValue) -> Json:
         if meant := nearest(key, set(RESULT_KEYS) - result.keys(), cutoff=0.85):
             raise crash(f"it returned the key `{key}`; did you mean `{meant}`?")
     stated = given(**{key: result.get(key) for key in RESULT_KEYS})
+    if stated.keys() <= {"usage"}:
+        raise crash("it returned nothing as its `output`")
     inner = vendor_envelope(result["output"]) or {"output": result["output"]}
     return inner | stated | {"output": inner["output"]}
 

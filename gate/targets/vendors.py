@@ -53,7 +53,7 @@ def _from_reply(api: ApiName, body: Json) -> Json:
 
 
 def _from_messages(value: Any) -> Json | None:
-    """The output is the last thing that the model said."""
+    """The output is the last text of the model's last turn."""
     messages = mappings(value)
     if not messages or len(messages) < len(value):
         return None
@@ -61,13 +61,25 @@ def _from_messages(value: Any) -> Json | None:
         "type" in block and "role" not in block for block in messages
     ):
         messages = [{"role": "assistant", "content": messages}]  # the `content` of Anthropic's reply
-    spoken = [message for message in messages if _is_the_models(message)]
+    spoken = _last_turn(messages)
     if not spoken or not all(each.get("role") in _ROLES or each.get("type") in _TYPES for each in messages):
         return None
     texts = (text_of(message.get("content")) or message.get("refusal") for message in reversed(spoken))
     output = next(filter(None, texts), "")
     empty = None if output or any(map(requests_in, spoken)) else "the model's reply was empty"
     return {"output": output, "messages": messages, "unfinished": empty}
+
+
+def _last_turn(messages: list[Json]) -> list[Json]:
+    """An answer to an earlier question must not stand in for an empty one."""
+    turn: list[Json] = []
+    for message in reversed(messages):
+        by_user = message.get("role") == "user" or message.get("type") == "human"
+        if _is_the_models(message):
+            turn.insert(0, message)
+        elif turn and by_user and text_of(message.get("content")):
+            break
+    return turn
 
 
 def _is_the_models(message: Json) -> bool:

@@ -1,25 +1,18 @@
+import asyncio
+import os
 import time
 from pathlib import Path
 
 import pytest
 
+from gate.model.environment import Environment
+from gate.process.command import run_command
+from tests.support.processes import is_running, wait_until
 from tests.targets.support import check, first_error, one_case, suite
 
 
 def shell(script):
     return {"command": ["sh", "-c", script]}
-
-
-def is_running(pid):
-    deadline = time.monotonic() + 5
-    while time.monotonic() < deadline:
-        try:
-            if ") Z" in Path(f"/proc/{pid}/stat").read_text():
-                return False
-        except OSError:
-            return False
-        time.sleep(0.01)
-    return True
 
 
 @pytest.mark.parametrize(
@@ -76,7 +69,7 @@ def test_what_a_command_started_ends_with_it(project, ending, timeout, verdict):
     run = check(project, shell(f"sleep 100 & echo $! >> pids; {ending}"), timeout=timeout)
 
     assert run.verdict == verdict
-    assert not any(map(is_running, project.read("pids").split()))
+    wait_until(lambda: not any(map(is_running, project.read("pids").split())))
 
 
 @pytest.mark.parametrize(
@@ -97,3 +90,20 @@ def test_any_target_can_be_held_to_a_number_of_calls_a_minute(project):
     check(project, shell("cat") | {"calls_per_minute": 300}, cases)
 
     assert time.monotonic() - started >= 0.6
+
+
+def test_a_secret_of_several_lines_on_stderr_is_masked(project):
+    project.variables["SIGNER"] = "first half\n  second half"
+
+    run = check(project, shell('echo "bad: $SIGNER" >&2; exit 1') | {"secrets": ["SIGNER"]})
+
+    assert first_error(run)["message"] == "it exited with code 1: bad: ***"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a command as another user")
+def test_a_command_that_runs_as_another_user_can_open_its_streams_by_name():
+    nobody = Environment(Path("/"), Path("/"), "python", {"PATH": os.defpath}, user=(65534, 65534))
+
+    finished = asyncio.run(run_command(["sh", "-c", "cat /dev/stdin > /dev/stdout"], nobody, b"hello", 99))
+
+    assert (finished.code, finished.stdout) == (0, b"hello")

@@ -144,3 +144,14 @@ def test_usage_that_cannot_be_read_is_an_error(project, usage):
         "its `usage"
         in first_error(check(project, CAT, one_case({"output": "hi", "usage": usage})))["message"]
     )
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"output": None, "usage": {"calls": 1}},
+        [*TRANSCRIPTS["chat"], {"role": "user", "content": "And now?"}, {"role": "assistant", "content": ""}],
+    ],
+)
+def test_a_missing_answer_is_an_error_whatever_surrounds_it(project, result):
+    assert check(project, CAT, one_case(result)).verdict == "incomplete"
