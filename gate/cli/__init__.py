@@ -8,6 +8,7 @@ from gate.cli.calibrate import calibrate
 from gate.cli.github import github
 from gate.cli.judging import check, compare
 from gate.cli.options import Gate
+from gate.cli.starting import init, schema
 
 
 @click.group(cls=Gate, context_settings={"help_option_names": ["-h", "--help"]})
@@ -19,5 +20,5 @@ def main() -> None:
     """
 
 
-for command in (record, check, compare, accept, import_results, calibrate, github):
+for command in (init, record, check, compare, accept, import_results, calibrate, schema, github):
     main.add_command(command)

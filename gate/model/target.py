@@ -45,7 +45,7 @@ class HttpSettings(Settings):
     answer: dict[str, str] | None = None
     """The path in the reply to each part of the answer. One path alone is that of `output`."""
 
-    @field_validator("answer", mode="before")
+    @field_validator("answer", mode="before", json_schema_input_type=str | dict[str, str] | None)
     @classmethod
     def _paths(cls, given: object) -> object:
         if not isinstance(given, dict):

@@ -123,7 +123,8 @@ class ScriptedAgentCase(Shape):
         return [source.check(*each) for each in wanted]
 
 
+SHAPES = (PlainCase, ScriptedAgentCase, EvalsSample)
+
+
 def shape_of(keys: Iterable[str]) -> type[Shape]:
-    return next(
-        (shape for shape in (ScriptedAgentCase, EvalsSample) if shape.marks.intersection(keys)), PlainCase
-    )
+    return next((shape for shape in SHAPES if shape.marks.intersection(keys)), PlainCase)

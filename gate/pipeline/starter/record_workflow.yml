@@ -1,0 +1,23 @@
+name: Baseline
+on:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 5 * * 1"
+  workflow_dispatch:
+permissions: {}
+concurrency:
+  group: baseline-${{ github.ref }}
+jobs:
+  record:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: flipgate/flipgate@v0
+        with:
+          mode: record
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
