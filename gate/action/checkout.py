@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gate.action.job import Job
 from gate.action.plan import Plan
+from gate.action.saved import FOLDER
 from gate.errors import GitError, InputError
 from gate.git.remote import Remote, with_settings
 from gate.git.repository import Repository
@@ -33,7 +34,8 @@ def repository_around(path: Path) -> Repository | None:
 
 def open_checkout(job: Job, plan: Plan) -> Remote:
     """The repository that holds the suite. An empty workspace gets the candidate."""
-    if not any(job.workspace.iterdir()):
+    # These two are what an earlier step of ours leaves if it fails before its checkout.
+    if {path.name for path in job.workspace.iterdir()} <= {FOLDER, ".git"}:
         return _check_out(job, plan.candidate)
     repository = repository_around(Path(job.inputs.config))
     if repository is None:
@@ -43,7 +45,7 @@ def open_checkout(job: Job, plan: Plan) -> Remote:
 
 def _check_out(job: Job, revision: str) -> Remote:
     remote = job.remote(Repository.create(job.workspace, like=job.event.sha))
-    remote.repository.run("remote", "add", "origin", remote.url)
+    remote.repository.run("config", "remote.origin.url", remote.url)
     remote.repository.run("checkout", "--quiet", "--detach", _fetch(remote, revision, "the change"))
     return remote
 

@@ -126,6 +126,14 @@ def test_a_base_that_cannot_be_fetched_is_incomplete_and_not_a_missing_baseline(
     assert "no baseline" not in github.comment
 
 
+def test_a_step_checks_out_though_the_step_before_it_could_not(gated, workflow, github):
+    gated.answer({"b": "wrong"})
+    github.faults.append(Fault("/info/refs", 502, times=2))
+    job = workflow.job(workflow.pull_request(), checkout=False)
+
+    assert [job.run().exit_code for _ in range(2)] == [3, 1]
+
+
 def test_the_first_pull_request_is_review_and_says_what_to_do(project, workflow, github):
     project.commit()
     project.branch()
