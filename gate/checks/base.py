@@ -12,6 +12,7 @@ from gate.model.base import Settings
 from gate.model.case import CheckSpec
 from gate.model.judge import JudgeSettings
 from gate.model.trial import Grade
+from gate.model.workflow import Stage
 
 
 def _listed(given: object) -> object:
@@ -58,6 +59,8 @@ class Expectation(Settings):
     """Its name in `expect`."""
     reads_output: ClassVar[bool] = True
     """Only such a check can stand under `at`."""
+    stage: ClassVar[Stage | None] = None
+    """Where in a workflow its failure lies, if not with the model."""
 
     @classmethod
     def parse(cls, written: Written) -> Self:

@@ -40,6 +40,7 @@ class FinalState(Check):
     """`state`: the state that the target returns must hold these keys and values."""
 
     key = "state"
+    stage = "action"
     reads_output = False
     holds: dict[str, JsonValue] = Field(min_length=1)
 

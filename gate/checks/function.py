@@ -86,7 +86,7 @@ class CheckFunctions:
         name, function = check.function, self._functions[check.function]
         context = {"input": case_input, "params": check.params, **answer.model_dump(mode="json")}
         try:
-            result, _ = await function.call(context.pop("output"), context)
+            result = (await function.call(context.pop("output"), context)).result
         except TrialError as error:
             return Grade.unknown(f"the check `{name}` broke: {error.fault.message}")
         self._obstacles[name] = self.objection(function.reading)

@@ -33,7 +33,8 @@ class Task(NamedTuple):
 
     def signed(self, grade: Grade) -> Grade:
         reason = f"at {show_path(self.path)}, {grade.reason}" if self.path and grade.reason else grade.reason
-        return Grade(check=self.check.key, outcome=grade.outcome, reason=reason)
+        stage = (grade.stage or self.check.stage) if grade.outcome == "fail" else None
+        return Grade(check=self.check.key, outcome=grade.outcome, reason=reason, stage=stage)
 
 
 def tasks(case: Case, kind: type[Expectation] = Expectation) -> Iterator[Task]:

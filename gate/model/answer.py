@@ -1,15 +1,26 @@
 """What a target gives back for one input."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, JsonValue, NonNegativeInt
 
 from gate.model.base import Model
 from gate.model.text import as_text
+from gate.model.workflow import WorkflowReport
 
 MOST_RESULT_BYTES = 32 * 2**20
-RESULT_KEYS = ("output", "tool_calls", "messages", "usage", "state", "effects", "sources", "rules")
+RESULT_KEYS = (
+    "output",
+    "tool_calls",
+    "messages",
+    "usage",
+    "state",
+    "effects",
+    "sources",
+    "rules",
+    "workflow",
+)
 
 
 class ToolCall(Model):
@@ -30,6 +41,13 @@ class Usage(Model):
     usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
+class Returned(NamedTuple):
+    result: JsonValue
+    latency_ms: float
+    read: Sequence[str] = ()
+    """The project's files that this call read, where a fork lets us tell."""
+
+
 class Answer(Model):
     output: JsonValue
     tool_calls: tuple[ToolCall, ...] = ()
@@ -39,7 +57,10 @@ class Answer(Model):
     effects: JsonValue = None
     sources: JsonValue = None
     rules: JsonValue = None
+    workflow: WorkflowReport | None = None
     latency_ms: float = 0.0
+    files: tuple[str, ...] = ()
+    """The project's files that this trial, and no other, was seen to read."""
 
     @property
     def text(self) -> str:

@@ -20,6 +20,11 @@ class Entry(Settings):
     calls: int = 1
     """The most model calls that one trial made."""
     usd: float | None = None
+    ms: float | None = None
+    """Kept only where the policy limits a rise in latency."""
+    tools: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    """What this case read, beyond the baseline's `shared`."""
     output: str | None = None
     """The start of the output, where it was the same in every trial."""
     output_digest: str | None = None
@@ -43,6 +48,8 @@ class Baseline(Settings):
     """The hash of the target's settings and of `files`, as they were at the last full record."""
     files: tuple[str, ...] | None = None
     """What the target read, relative to gate.yml; a folder ends in a slash. None stands for every file."""
+    shared: tuple[str, ...] | None = None
+    """Those of `files` that every case depends on. None stands for all of them."""
     implied: dict[str, str] | None = None
     """For another tool's results: hashes of the prompt, provider or scorer that an ID leaves unsaid."""
     accepted: SuiteAcceptance | None = None

@@ -8,6 +8,9 @@ from pydantic import JsonValue
 from gate.model.hashing import digest
 
 Risk = Literal["routine", "critical"]
+Layer = Literal["contract", "component", "connected", "workflow"]
+Split = Literal["tuning", "held_back"]
+CaseSet = Literal["representative", "enriched"]
 
 
 class CheckSpec(NamedTuple):
@@ -17,13 +20,32 @@ class CheckSpec(NamedTuple):
     settings: dict[str, JsonValue]
 
 
+class Traits(NamedTuple):
+    """How a case is chosen, run and reported. None of it decides an outcome, so none of it is hashed."""
+
+    depends_on: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    layer: Layer | None = None
+    split: Split = "tuning"
+    set: CaseSet = "representative"
+    group: str | None = None
+    trials: int | None = None
+    model_calls: int | None = None
+    frozen: bool = False
+    """Its input holds the output of earlier steps, which therefore do not run."""
+    known_context: JsonValue = None
+    """What the diagnostic hands to the target, in place of what it would select."""
+    variation_of: str | None = None
+    decisive: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     id: str
     input: JsonValue
     checks: tuple[CheckSpec, ...]
     risk: Risk = "routine"
-    depends_on: tuple[str, ...] = ()
+    traits: Traits = Traits()  # noqa: RUF009 - a tuple
     file: str = ""
     line: int | None = None
     hash: str = field(init=False)

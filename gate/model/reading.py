@@ -15,6 +15,8 @@ class Reading:
     written: set[str] = field(default_factory=set)
     copied: set[str] = field(default_factory=set)
     """Files that a control read, which were installed from the candidate's checkout."""
+    shared: set[str] = field(default_factory=set)
+    """Those of `read` that cannot be put down to single trials, such as the imports."""
     complete: bool = True
     """False if it may have read more, as a process that we cannot see into may."""
 

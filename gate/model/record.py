@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from gate.model.base import Model
+from gate.model.policy import Policy, TrialCounts
 from gate.model.trial import Grade, Trial
+from gate.model.workflow import Stage
 
 RECORD_VERSION = 1
 
@@ -65,6 +67,13 @@ class CaseResult(Model):
     output: str | None = None
     output_before: str | None = None
     """Set where the case still passes, though an output that never varied has changed."""
+    stage: Stage | None = None
+    caught: bool = False
+    """The workflow's own validator stopped the failure."""
+    diagnosis: Literal["selection", "model"] | None = None
+    """What is at fault, going by trials with known-correct context."""
+    held_back: bool = False
+    """Reports show its ID and its counts alone."""
     file: str | None = None
     line: int | None = None
 
@@ -124,6 +133,70 @@ class Cost(Model):
     seconds: float = 0.0
 
 
+class WorkflowTotals(Model):
+    """Over each case's first screening trial."""
+
+    escaped: int
+    """Failures that no validator stopped."""
+    caught: int
+    """Failures of the model that a validator stopped."""
+    rightly_rejected: int
+    """Passes in which a bad proposal was injected, and turned down."""
+    accepted: int
+    """Tasks that passed, and were neither rejected nor handed to a person."""
+    need_a_person: int
+    usd_per_accepted: float | None = None
+
+
+class Version(Model):
+    """One side of the comparison, in enough detail to get it back."""
+
+    commit: str | None = None
+    modified: bool = False
+    """The files differ from the commit."""
+    config: str
+    variant: str | None = None
+    target: dict[str, JsonValue]
+    """The target's settings."""
+    hashes: dict[str, str]
+    """Of `cases`, `graders`, `prompts` (the files that the target read) and `settings`."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """What `prompts` covers, each with the name that git gives to its content."""
+
+
+class Provenance(Model):
+    candidate: Version
+    previous: Version | None = None
+    """The configuration to roll back to."""
+    policy: Policy
+    trials: TrialCounts
+    acceptances: dict[str, str] = Field(default_factory=dict)
+    suite_acceptance: str | None = None
+
+
+class ShardCase(Model):
+    """What merging needs of a case's baseline."""
+
+    hash: str
+    history: tuple[bool, ...] = ()
+    usd: float | None = None
+    ms: float | None = None
+    enriched: bool = False
+
+
+class Shard(Model):
+    index: int
+    """From 1."""
+    count: int
+    run: str
+    """A hash that only the shards of one run share."""
+    ids: tuple[str, ...]
+    """Of the whole suite, in order."""
+    cases: dict[str, ShardCase]
+    gaps: tuple[str, ...] = ()
+    reviews: tuple[str, ...] = ()
+
+
 class Commands(Model):
     """As argument lists. `accept` lacks the case IDs and the reason."""
 
@@ -154,10 +227,15 @@ class Record(Model):
     notes: tuple[str, ...] = ()
     suite_test: SuiteTest | None = None
     rates: Rates | None = None
+    enriched_rates: Rates | None = None
+    """Cases that were chosen for being hard say nothing of everyday traffic, so they are scored apart."""
+    workflow: WorkflowTotals | None = None
     attempts: Attempts | None = None
     calls: int = 0
     cost: Cost | None = None
     commands: Commands = Field(default_factory=Commands)
+    provenance: Provenance | None = None
+    shard: Shard | None = None
     cases: tuple[CaseResult, ...] = ()
     trials: tuple[Trial, ...] = ()
 

@@ -4,14 +4,15 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field
 
-from gate.model.answer import Usage
+from gate.model.answer import ToolCall, Usage
 from gate.model.base import Model
+from gate.model.workflow import Stage
 
 Outcome = Literal["pass", "fail", "error"]
 Side = Literal["candidate", "control", "baseline"]
 """`baseline` marks a result that `compare` read from a file."""
 
-Phase = Literal["record", "screen", "probe", "confirm", "canary", "suite"]
+Phase = Literal["record", "screen", "probe", "confirm", "canary", "suite", "diagnose"]
 """Why a trial ran. Trials that chose a suspect are kept apart from those that judge it."""
 
 FaultKind = Literal[
@@ -26,6 +27,10 @@ FaultKind = Literal[
     "ungraded",  # there was an answer, but a check could not judge it
     "unusable",  # the control is not the base's code alone
 ]
+
+
+FORBIDDEN_EFFECTS = "forbidden_effects"
+"""The one check whose failure blocks at any tolerance."""
 
 
 class Fault(Model):
@@ -74,14 +79,16 @@ class Grade(Model):
     check: str = ""
     outcome: Outcome
     reason: str = ""
+    stage: Stage | None = None
+    """Where in a workflow a failure of this check lies, if not with the model."""
 
     @classmethod
     def passed(cls) -> "Grade":
         return cls(outcome="pass")
 
     @classmethod
-    def failed(cls, reason: str) -> "Grade":
-        return cls(outcome="fail", reason=reason)
+    def failed(cls, reason: str, stage: Stage | None = None) -> "Grade":
+        return cls(outcome="fail", reason=reason, stage=stage)
 
     @classmethod
     def unknown(cls, reason: str) -> "Grade":
@@ -115,10 +122,29 @@ class Trial(Model):
     output: str | None = None
     """The start of the output. `output_digest` covers all of it."""
     output_digest: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    """With the start of their arguments and results, as text."""
+    files: tuple[str, ...] = ()
+    stage: Stage | None = None
+    """Where it failed. Only a target that tells of its steps has stages."""
+    rejected: bool | None = None
+    needs_person: bool = False
 
     @property
     def reason(self) -> str:
-        """Why it did not pass: the error, or the first check that failed."""
+        """Why it did not pass: the error, a forbidden effect, or the first failed check of its stage."""
         if self.error:
             return self.error.message
-        return next((grade.reason for grade in self.grades if grade.outcome == "fail"), "")
+        failed = [grade for grade in self.grades if grade.outcome == "fail"]
+        return (
+            min(
+                failed,
+                key=lambda grade: (grade.check != FORBIDDEN_EFFECTS, (grade.stage or "model") != self.stage),
+            ).reason
+            if failed
+            else ""
+        )
+
+    @property
+    def had_forbidden_effect(self) -> bool:
+        return any(grade.check == FORBIDDEN_EFFECTS and grade.outcome == "fail" for grade in self.grades)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import JsonValue
 
-from gate.model.answer import Usage
+from gate.model.answer import Returned, Usage
 from gate.model.environment import Environment
 from gate.model.reading import Reading
 from gate.model.target import Isolation
@@ -49,8 +49,8 @@ class RemoteFunction:
         """Import it now, and not at the first call."""
         await self._common_worker()
 
-    async def call(self, *arguments: JsonValue) -> tuple[JsonValue, float]:
-        """The result, and the milliseconds that it took. Raises TrialError if there is none."""
+    async def call(self, *arguments: JsonValue) -> Returned:
+        """Raises TrialError if there is no result."""
         spec, alone = self._spec, self._one_each
         worker = await self._lone_worker() if alone else await self._common_worker()
         request = {"arguments": arguments, "timeout": spec.timeout, "alone": alone}
@@ -66,7 +66,9 @@ class RemoteFunction:
             self._idle.append(worker)
         if error:
             raise TrialError(_fault(error, spec.timeout))
-        return reply["result"], reply["latency_ms"]
+        return Returned(
+            reply["result"], reply["latency_ms"], reply.get("read", ()) if spec.isolation == "fork" else ()
+        )
 
     async def _common_worker(self) -> Worker:
         async with self._starting:
@@ -108,6 +110,9 @@ class RemoteFunction:
 
     def _hear(self, message: Message) -> None:
         self.reading.read.update(message.get("read", ()))
+        # Without a fork, one trial's cache serves the next, which then seems to read nothing.
+        if "id" not in message or self._spec.isolation != "fork":
+            self.reading.shared.update(message.get("read", ()))
         self.reading.written.update(message.get("written", ()))
         self.reading.copied.update(message.get("copied", ()))
         self.reading.complete &= "spawned" not in message

@@ -13,21 +13,18 @@ from gate.decide.ledger import Ledger
 from gate.model.answer import Usage
 from gate.model.case import Case
 from gate.model.secrets import Masker
-from gate.model.text import shorten
 from gate.model.trial import Fault, Request, Side, Trial
-from gate.runner.attempt import Attempt, run_trial, to_trial
+from gate.runner.attempt import Attempt, run_trial
 from gate.runner.backoff import OUTAGE
 from gate.runner.bench import Bench
 from gate.runner.budget import BudgetSpentError, Spending
 from gate.runner.progress import Progress
+from gate.runner.trial import excerpt, to_trial
 from gate.store.journal import Journal
 
 T = TypeVar("T")
 Step = Callable[[Ledger, str | None], list[Request] | T]
 """From the trials so far, and why no more can run, to the next trials or the result."""
-
-EXCERPT = 1000
-"""Characters of an output that stay in memory, for the reports and the baseline."""
 
 
 @dataclass
@@ -127,9 +124,7 @@ class Runner:
 
     def _keep(self, trial: Trial) -> None:
         self.journal.append(trial)
-        if trial.output and len(trial.output) > EXCERPT:
-            trial = trial.model_copy(update={"output": shorten(trial.output, EXCERPT)})
-        self.ledger.add(trial)
+        self.ledger.add(excerpt(trial))
         self.progress.finished(trial)
 
         fault = trial.error

@@ -6,7 +6,7 @@ from gate.errors import InputError
 from gate.files.document import Document
 from gate.files.formats import read_document
 from gate.files.table import Table
-from gate.model.case import Case, CheckSpec
+from gate.model.case import Case, CheckSpec, Traits
 from gate.model.config import Config
 from gate.model.naming import id_from_input
 from gate.model.paths import is_glob, join
@@ -114,7 +114,7 @@ def _read_case(
         case_input,
         checks,
         given.risk,
-        tuple(given.depends_on),
+        Traits(tuple(given.depends_on)),
         path,
         line,
     )

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from gate.errors import InputError
-from gate.model.answer import MOST_RESULT_BYTES
+from gate.model.answer import MOST_RESULT_BYTES, Returned
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.text import ELLIPSIS, as_text
@@ -33,7 +33,7 @@ class CommandTarget(ResultTarget):
         assert setup.target.command is not None
         self._command = setup.target.command
 
-    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
+    async def result(self, case_input: JsonValue) -> Returned:
         stdin, started = as_text(case_input).encode(errors="backslashreplace"), time.perf_counter()
         try:
             async with asyncio.timeout(self.setup.timeout):
@@ -43,7 +43,7 @@ class CommandTarget(ResultTarget):
         except (OSError, ValueError) as error:
             raise self._cannot_start(error) from None
         latency_ms = 1000 * (time.perf_counter() - started)
-        return _printed_result(finished), latency_ms
+        return Returned(_printed_result(finished), latency_ms)
 
     async def close(self) -> None:
         """Each call ends its own processes."""

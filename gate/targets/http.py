@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from gate.errors import InputError
+from gate.model.answer import Returned
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.trial import TrialError
@@ -40,7 +41,7 @@ class HttpTarget(ResultTarget):
     def missing_variables(self) -> list[str]:
         return unset([*self.setup.target.secrets, *self._http.named_variables], self.environment.variables)
 
-    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
+    async def result(self, case_input: JsonValue) -> Returned:
         try:
             reply = await self._endpoint.send(self._body(case_input), self.setup.timeout, self._http.method)
         except InputError as error:  # of a case as the other side defines it
@@ -48,9 +49,8 @@ class HttpTarget(ResultTarget):
         except TimeoutError:
             raise TrialError(timed_out(self.setup.timeout)) from None
         content = _content(reply)
-        return _pick(
-            content, self._http.answer, reply
-        ) if self._http.answer else content, 1000 * reply.seconds
+        result = _pick(content, self._http.answer, reply) if self._http.answer else content
+        return Returned(result, 1000 * reply.seconds)
 
     async def close(self) -> None:
         await self._endpoint.close()

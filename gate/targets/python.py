@@ -3,6 +3,7 @@
 from pydantic import JsonValue
 
 from gate.errors import InputError
+from gate.model.answer import Returned
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
@@ -18,7 +19,7 @@ class PythonTarget(ResultTarget):
         spec = FunctionSpec(target.python, setup.timeout, target.params, target.isolation, target.reset)
         self._function = RemoteFunction(spec, environment)
 
-    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
+    async def result(self, case_input: JsonValue) -> Returned:
         try:
             return await self._function.call(case_input)
         except MissingFunctionError as error:

@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import JsonValue, ValidationError
 
 from gate.errors import nearest
-from gate.model.answer import RESULT_KEYS, Answer, Usage
+from gate.model.answer import RESULT_KEYS, Answer, Returned, Usage
 from gate.model.config import Setup
 from gate.model.environment import Environment
+from gate.model.reading import Reading
 from gate.model.trial import Fault, TrialError
 from gate.providers.data import Json, given, mappings
 from gate.providers.messages import read_request, tool_calls_in
@@ -28,19 +29,20 @@ class ResultTarget(Target):
         self._pricer = Pricer(setup.target.price)
 
     @abstractmethod
-    async def result(self, case_input: JsonValue) -> tuple[JsonValue, float]:
-        """With the milliseconds that it took. Raises TrialError if there is none."""
+    async def result(self, case_input: JsonValue) -> Returned:
+        """Raises TrialError if there is none."""
 
     async def call(self, case_input: JsonValue) -> Answer:
         await self._pace.wait()
-        result, latency_ms = await self.result(case_input)
+        result, latency_ms, read = await self.result(case_input)
         envelope = _envelope(result)
         usage = await self._usage(envelope.get("usage"))
         if unfinished := envelope.get("unfinished"):
             raise TrialError(Fault(kind="crash", message=unfinished), usage)
         parts = given(**envelope) | {"tool_calls": _tool_calls(envelope), "usage": usage}
+        files = Reading(read=set(read)).inputs_under(self.environment.root) if read else ()
         try:
-            return Answer.model_validate({"output": None, **parts, "latency_ms": latency_ms})
+            return Answer.model_validate({"output": None, **parts, "latency_ms": latency_ms, "files": files})
         except ValidationError as error:
             raise _invalid(error) from None
 
