@@ -1,7 +1,6 @@
 """The commands that give a verdict."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
@@ -10,8 +9,7 @@ from gate.cli.options import (
     ManyValues,
     ToleranceType,
     config_option,
-    json_option,
-    markdown_option,
+    report_options,
     show,
     threshold_option,
     variant_option,
@@ -20,6 +18,7 @@ from gate.cli.options import (
 
 if TYPE_CHECKING:
     from gate.model.record import Record
+    from gate.pipeline.outputs import ReportFiles
 
 
 @click.command()
@@ -33,20 +32,16 @@ if TYPE_CHECKING:
     "--tolerance", type=ToleranceType(), help='Regressions allowed, such as 1 or "2%". Overrides the policy.'
 )
 @click.option("--fail-fast", is_flag=True, help="Stop as soon as the verdict is fail.")
-@json_option
-@markdown_option
-def check(json_file: Path | None, markdown_file: Path | None, **options: Any) -> None:
+@report_options
+def check(files: "ReportFiles", **options: Any) -> None:
     """Run the cases, and judge them against the baseline."""
     from gate.cli.progress import choose_progress
     from gate.pipeline import check as pipeline
     from gate.pipeline.benches import Surroundings
-    from gate.pipeline.outputs import ReportFiles
     from gate.store.journal import Journal
 
     if options["base"] and options["against"]:
         raise click.UsageError("--base and --against each name what to compare with. Give one of them.")
-    files = ReportFiles(json_file, markdown_file)
-    files.require_writable()
     with Journal() as journal:
         record = pipeline.check(
             pipeline.CheckOptions(**options), Surroundings(journal, progress=choose_progress())
@@ -64,15 +59,11 @@ def check(json_file: Path | None, markdown_file: Path | None, **options: Any) ->
 )
 @click.option("--tolerance", type=ToleranceType("auto"), help='Regressions allowed, such as 1, "2%" or auto.')
 @threshold_option
-@json_option
-@markdown_option
-def compare(json_file: Path | None, markdown_file: Path | None, **options: Any) -> None:
+@report_options
+def compare(files: "ReportFiles", **options: Any) -> None:
     """Judge result files. It needs no gate.yml, and runs nothing."""
     from gate.pipeline import compare as pipeline
-    from gate.pipeline.outputs import ReportFiles
 
-    files = ReportFiles(json_file, markdown_file)
-    files.require_writable()
     record = pipeline.compare(pipeline.CompareOptions(**options))
     files.write(record)
     _finish(record)

@@ -1,5 +1,6 @@
 """What the commands share: their options, and how they end."""
 
+import functools
 import os
 import signal
 import sys
@@ -25,11 +26,6 @@ config_option = click.option(
 )
 variant_option = click.option("--variant", metavar="NAME", help="Run this variant of the target.")
 json_option = click.option("--json", "json_file", type=FILE, help="Write the record to this file.")
-markdown_option = click.option(
-    "--markdown", "markdown_file", type=FILE, help="Write the comment to this file."
-)
-
-
 threshold_option = click.option(
     "--threshold",
     "thresholds",
@@ -37,6 +33,30 @@ threshold_option = click.option(
     multiple=True,
     help="The least score that passes. Also SCORER<=N, and SCORER=ignore.",
 )
+
+
+_REPORTS = {
+    "json": "Write the record to this file.",
+    "markdown": "Write the comment to this file.",
+    "junit": "Write JUnit XML to this file.",
+    "html": "Write a self-contained page to this file.",
+}
+
+
+def report_options(command: Callable[..., None]) -> Callable[..., None]:
+    """An option for each report. The command gets them as `files`, a ReportFiles that can be written."""
+
+    @functools.wraps(command)
+    def with_files(**options: Any) -> None:
+        from gate.pipeline.outputs import ReportFiles
+
+        files = ReportFiles(**{name: options.pop(name) for name in _REPORTS})
+        files.require_writable()
+        command(files=files, **options)
+
+    for name, purpose in reversed(_REPORTS.items()):
+        click.option(f"--{name}", type=FILE, help=purpose)(with_files)
+    return with_files
 
 
 class ToleranceType(click.ParamType[int | str]):

@@ -1,10 +1,12 @@
 """The report files that a command was asked for."""
 
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from gate.files.disk import require_writable, write_atomically
 from gate.model.record import Record
+from gate.model.trial import Trial
 from gate.store.journal import Journal
 from gate.store.record import save_record
 
@@ -13,6 +15,8 @@ from gate.store.record import save_record
 class ReportFiles:
     json: Path | None = None
     markdown: Path | None = None
+    junit: Path | None = None
+    html: Path | None = None
 
     def require_writable(self) -> None:
         for path in filter(None, astuple(self)):
@@ -25,3 +29,15 @@ class ReportFiles:
             from gate.reports.markdown import render_markdown
 
             write_atomically(self.markdown, [render_markdown(record)])
+        if self.junit:
+            from gate.reports.junit import render_junit
+
+            write_atomically(self.junit, [render_junit(record)])
+        if self.html:
+            from gate.reports.html import render_html
+
+            write_atomically(self.html, [render_html(record, _whole_trials(record, journal))])
+
+
+def _whole_trials(record: Record, journal: Journal | None) -> Iterable[Trial]:
+    return map(Trial.model_validate_json, journal.lines()) if journal and journal.count else record.trials

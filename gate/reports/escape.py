@@ -16,6 +16,11 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub(lambda found: _NAMED.get(found[0]) or f"\\u{ord(found[0]):04x}", text)
 
 
+def visible_lines(text: str) -> str:
+    """Like `visible`, but line ends stay."""
+    return "\n".join(visible(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
+
+
 def for_log(text: str) -> str:
     """A runner obeys `##[` anywhere in a line, and `::` at its start, whatever the indent."""
     return re.sub(r"^(\s*):(?=:)", r"\1: ", visible(text).replace("##[", "## ["))
@@ -61,7 +66,7 @@ def cell(markdown: str) -> str:
 
 
 def fenced(text: str, language: str = "text") -> str:
-    lines = "\n".join(visible(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
+    lines = visible_lines(text)
     fence = "`" * max(3, _longest_run(lines) + 1)
     return f"{fence}{language}\n{lines}\n{fence}"
 

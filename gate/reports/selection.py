@@ -19,6 +19,15 @@ def flipped(record: Record) -> list[CaseResult]:
     return sorted(cases, key=_rank)
 
 
+def worst_first(cases: Sequence[CaseResult]) -> list[CaseResult]:
+    """Every case: those that flipped, then the quiet ones, with those that did not run last."""
+    return sorted(cases, key=lambda case: (_is_quiet(case), _is_quiet(case) and not case.now, _rank(case)))
+
+
+def _is_quiet(case: CaseResult) -> bool:
+    return case.change in _QUIET and not case.violation and not case.gap
+
+
 def _rank(case: CaseResult) -> tuple[bool, bool, int, bool, bool]:
     weighty = case.critical and case.change in ("accepted", "edited")
     passes = case.now is not None and case.now.passed == case.now.total

@@ -1,0 +1,118 @@
+"""JUnit XML. It holds a failure or an error exactly when the gate is red."""
+
+import re
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from gate.model.record import CaseResult, Record
+from gate.reports import phrases
+from gate.reports.escape import visible, visible_lines
+
+_RED = {"fail": "failure", "incomplete": "error"}
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
+
+
+def render_junit(record: Record) -> str:
+    suite = Element("testsuite", name=visible(phrases.title(record)))
+    _add_properties(suite, record)
+    seconds = _seconds_by_case(record)
+    suite.extend(_testcase(case, record, seconds.get(case.id, 0.0)) for case in record.cases)
+    if record.verdict in _RED and suite.find(f"testcase/{_RED[record.verdict]}") is None:
+        suite.append(_verdict_testcase(record))
+    SubElement(suite, "system-out").text = _lines(_summary(record))
+
+    root = Element("testsuites", _totals(suite, record), name="Flipgate")
+    suite.attrib |= {**_totals(suite, record), "skipped": _count(suite, "testcase/skipped")}
+    root.append(suite)
+    indent(root)
+    text = _NOT_IN_XML.sub(lambda found: f"\\u{ord(found[0]):04x}", tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
+
+
+def _add_properties(suite: Element, record: Record) -> None:
+    properties = SubElement(suite, "properties")
+    for name in ("verdict", "regressions", "fixes", "calls", "base_commit"):
+        if (value := getattr(record, name)) is not None:
+            SubElement(properties, "property", name=name, value=visible(str(value)))
+
+
+def _seconds_by_case(record: Record) -> dict[str, float]:
+    return {
+        trial.case: trial.latency_ms / 1000
+        for trial in record.trials
+        if trial.side == "candidate" and trial.phase == "screen" and trial.latency_ms
+    }
+
+
+def _testcase(case: CaseResult, record: Record, seconds: float) -> Element:
+    # The class leaves out the variant, so that a case keeps its name from run to run.
+    testcase = Element(
+        "testcase", classname=visible(record.name), name=visible(case.id), time=f"{seconds:.3f}"
+    )
+    if tag := _tag(case, record):
+        why = "" if case.held_back else case.why
+        message = ": ".join(filter(None, (phrases.label(case), why)))
+        result = SubElement(testcase, tag, message=visible(message))
+        if tag != "skipped":
+            result.set("type", case.change)
+            result.text = _lines(_details(case))
+    return testcase
+
+
+def _tag(case: CaseResult, record: Record) -> str | None:
+    """What does not pass, and does not block either, is skipped: JUnit has no other word for it."""
+    too_many = record.regressions > record.tolerance.allowed
+    if record.verdict == "fail" and (case.violation or (case.regression and too_many)):
+        return "failure"
+    if record.verdict in _RED and case.gap:
+        return "error"
+    passes = case.now is not None and 2 * case.now.passed > case.now.total
+    return None if passes and not (case.regression or case.gap) else "skipped"
+
+
+def _details(case: CaseResult) -> Iterator[str]:
+    yield phrases.evidence(case)
+    if case.held_back:
+        return
+    if case.file:
+        yield f"Defined in {case.file}" + (f":{case.line}" if case.line else "")
+    if case.stage:
+        yield f"Stage: {case.stage}"
+    for grade in case.grades:
+        yield f"[{grade.outcome}] " + ": ".join(filter(None, (grade.check, grade.reason)))
+    if case.output:
+        yield f"Output:\n{case.output}"
+
+
+def _verdict_testcase(record: Record) -> Element:
+    """Stands for a verdict that no single case explains, such as a broad drop or a missing shard."""
+    testcase = Element("testcase", classname="Flipgate", name="the suite as a whole", time="0.000")
+    result = SubElement(testcase, _RED[record.verdict], type=record.verdict)
+    result.set("message", visible("; ".join(record.reasons)))
+    result.text = _lines(_summary(record))
+    return testcase
+
+
+def _summary(record: Record) -> Iterator[str]:
+    yield f"Verdict: {record.verdict}."
+    yield from map(phrases.sentence, record.reasons)
+    yield f"{phrases.totals(record)}."
+    yield from phrases.figures(record)
+    yield from phrases.caveats(record)
+
+
+def _totals(suite: Element, record: Record) -> dict[str, str]:
+    return {
+        "tests": _count(suite, "testcase"),
+        "failures": _count(suite, "testcase/failure"),
+        "errors": _count(suite, "testcase/error"),
+        "time": f"{record.cost.seconds if record.cost else 0:.3f}",
+    }
+
+
+def _count(suite: Element, path: str) -> str:
+    return str(len(suite.findall(path)))
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return visible_lines("\n".join(lines))
