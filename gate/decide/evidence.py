@@ -60,9 +60,9 @@ def _telling_trial(trials: list[Trial], finding: Finding) -> Trial | None:
 
 def _output_before(case: ExamCase, finding: Finding, trial: Trial | None) -> str | None:
     entry = case.entry
-    if finding.change != "passing" or not (entry and entry.output_digest and trial):
+    if not (entry and entry.output_digest and trial) or entry.output_digest == trial.output_digest:
         return None
-    return entry.output or "" if entry.output_digest != trial.output_digest else None
+    return entry.output or "" if finding.change == "passing" else entry.output
 
 
 def _why(case: ExamCase, finding: Finding, trial: Trial | None, exam: Exam) -> str:

@@ -66,7 +66,7 @@ class CaseResult(Model):
     """Each check, on the trial that `why` speaks of."""
     output: str | None = None
     output_before: str | None = None
-    """Set where the case still passes, though an output that never varied has changed."""
+    """The baseline's output, where one that never varied has changed."""
     stage: Stage | None = None
     caught: bool = False
     """The workflow's own validator stopped the failure."""

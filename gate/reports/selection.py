@@ -61,4 +61,4 @@ def family(ids: list[str], record: Record) -> str | None:
 
 
 def reworded(record: Record) -> list[CaseResult]:
-    return [case for case in record.cases if case.output_before is not None]
+    return [case for case in record.cases if case.change == "passing" and case.output_before is not None]
