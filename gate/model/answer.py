@@ -61,6 +61,7 @@ class Answer(Model):
     latency_ms: float = 0.0
     files: tuple[str, ...] = ()
     """The project's files that this trial, and no other, was seen to read."""
+    replayed: bool = False
 
     @property
     def text(self) -> str:

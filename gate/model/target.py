@@ -75,6 +75,38 @@ class ModelSettings(ModelConnection):
     """Replies to grade as they are, which would otherwise be errors."""
 
 
+class ReplayedTool(Settings):
+    version: str | None = None
+    """Of its contract. Replies that were recorded under another are not reused."""
+    state: FunctionName | None = None
+    """Gives whatever its reply depends on, besides its arguments and the trial's earlier calls."""
+    read_only: bool = False
+    """It changes nothing, so calling it does not alter the state for other calls."""
+
+    @field_validator("version", mode="before", json_schema_input_type=str | float | None)
+    @classmethod
+    def _text(cls, given: object) -> object:
+        return str(given) if isinstance(given, int | float) else given
+
+
+class ReplaySettings(Settings):
+    tools: dict[FunctionName, ReplayedTool] = Field(min_length=1)
+    file: str = Field(default="recordings.json", min_length=1)
+    live: bool = False
+    """Run the tools, and neither record nor replay them."""
+
+    @field_validator(
+        "tools", mode="before", json_schema_input_type=list[str] | dict[str, ReplayedTool | None]
+    )
+    @classmethod
+    def _names_alone(cls, given: object) -> object:
+        if isinstance(given, list) and all(isinstance(name, str) for name in given):
+            return {name: {} for name in given}
+        if isinstance(given, dict):
+            return {name: {} if tool is None else tool for name, tool in given.items()}
+        return given
+
+
 class TargetSettings(Settings):
     python: FunctionName | None = None
     command: list[str] | None = Field(default=None, min_length=1)
@@ -87,6 +119,7 @@ class TargetSettings(Settings):
     interpreter: str | None = None
     isolation: Isolation = "fork"
     reset: FunctionName | None = None
+    replay: ReplaySettings | None = None
 
     @field_validator("command", mode="before")
     @classmethod
@@ -103,7 +136,15 @@ class TargetSettings(Settings):
         if sum(getattr(self, kind) is not None for kind in KINDS) != 1:
             fix = f"Give exactly one of: {', '.join(KINDS)}. For example, `python: agent:run`."
             raise invalid("the target must be of one kind", fix)
+        if self.replayed and not (self.python or self.model):
+            fix = "Remove it, or in a variant write `replay: null`."
+            raise invalid("only a `python` or `model` target can `replay` its tools", fix, key="replay")
         return self
+
+    @property
+    def replayed(self) -> ReplaySettings | None:
+        """`replay`, unless the tools run live."""
+        return None if self.replay is None or self.replay.live else self.replay
 
     def secret_variables(self) -> list[str]:
         """Every variable that the settings name. Their values are masked."""

@@ -25,6 +25,7 @@ FaultKind = Literal[
     "timeout",
     "displaced",  # lost because another trial took its worker down
     "ungraded",  # there was an answer, but a check could not judge it
+    "unrecorded",  # a replayed tool has no reply for the call
     "unusable",  # the control is not the base's code alone
 ]
 
@@ -129,6 +130,8 @@ class Trial(Model):
     """Where it failed. Only a target that tells of its steps has stages."""
     rejected: bool | None = None
     needs_person: bool = False
+    replayed: bool = False
+    """Its tools were answered from recordings, which makes it a component test."""
 
     @property
     def reason(self) -> str:

@@ -9,6 +9,7 @@ from pydantic import JsonValue
 from gate.model.answer import Returned, Usage
 from gate.model.environment import Environment
 from gate.model.reading import Reading
+from gate.model.replay import Tape
 from gate.model.target import Isolation
 from gate.model.trial import Fault, TrialError, fault_for_status
 from gate.process.spawn import describe_exit
@@ -26,11 +27,13 @@ class MissingFunctionError(Exception):
 
 @dataclass(frozen=True)
 class FunctionSpec:
-    name: str
+    name: str | list[str]
+    """Of several, a call's first argument chooses one, and its second holds the keywords."""
     timeout: float
     params: dict[str, JsonValue] = field(default_factory=dict)
     isolation: Isolation = "fork"
     reset: str | None = None
+    replay: dict[str, JsonValue] | None = None
 
 
 class RemoteFunction:
@@ -43,17 +46,25 @@ class RemoteFunction:
         self._starting = asyncio.Lock()
         self._cannot_start: Fault | None = None
         # A reset would wipe the state of a trial in flight, so each needs a worker to itself.
-        self._one_each = spec.isolation == "shared" and spec.reset is not None
+        # So does a trial on tape, or a tool call from a thread could not be told from another trial's.
+        self._one_each = spec.isolation == "shared" and bool(
+            spec.reset or spec.replay or isinstance(spec.name, list)
+        )
 
     async def start(self) -> None:
         """Import it now, and not at the first call."""
         await self._common_worker()
 
-    async def call(self, *arguments: JsonValue) -> Returned:
+    async def call(self, *arguments: JsonValue, tape: Tape | None = None) -> Returned:
         """Raises TrialError if there is no result."""
         spec, alone = self._spec, self._one_each
         worker = await self._lone_worker() if alone else await self._common_worker()
-        request = {"arguments": arguments, "timeout": spec.timeout, "alone": alone}
+        request = {
+            "arguments": arguments,
+            "timeout": spec.timeout,
+            "alone": alone,
+            "tape": tape and vars(tape),
+        }
         reply = await worker.ask(request, spec.timeout + (_GRACE_SECONDS if spec.isolation == "fork" else 0))
         error = reply.get("error")
         if error and error["kind"] in ("stuck", "died"):
@@ -66,6 +77,8 @@ class RemoteFunction:
             self._idle.append(worker)
         if error:
             raise TrialError(_fault(error, spec.timeout))
+        if tape:
+            tape.calls = reply["calls"]
         return Returned(
             reply["result"], reply["latency_ms"], reply.get("read", ()) if spec.isolation == "fork" else ()
         )
@@ -93,6 +106,7 @@ class RemoteFunction:
             "params": spec.params,
             "reset": spec.reset,
             "isolation": spec.isolation,
+            "replay": spec.replay,
         }
         timeout = max(spec.timeout, _LEAST_SECONDS_TO_IMPORT)
         error = (await worker.start(settings, timeout)).get("error")

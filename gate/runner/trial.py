@@ -47,6 +47,7 @@ def to_trial(request: Request, variant: str | None, attempts: list[Attempt], mas
         retries=len(attempts) - 1 + (last.hearing.retried if last.hearing else 0),
         grades=grades,
         usage=_usage(attempts),
+        replayed=last.answer.replayed if last.answer else bool(fault and fault.kind == "unrecorded"),
         **(_of_answer(last.answer, grades, mask) if last.answer else {}),
     )
 

@@ -10,6 +10,7 @@ from gate.model.answer import Answer
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
+from gate.model.replay import Tape
 from gate.model.variables import unset
 
 
@@ -28,6 +29,10 @@ class Target(ABC):
 
         A target is given the input alone, never what is expected.
         """
+
+    async def play(self, case_input: JsonValue, tape: Tape) -> Answer:
+        """As `call`, with its tools recorded on the tape, or answered from it."""
+        raise NotImplementedError
 
     @abstractmethod
     async def close(self) -> None:

@@ -11,6 +11,7 @@ from gate.model.answer import Answer, ToolCall, Usage, total_usage
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
+from gate.model.replay import Tape
 from gate.model.target import ModelSettings
 from gate.model.text import counted, quote
 from gate.model.trial import Fault, TrialError
@@ -20,6 +21,7 @@ from gate.providers.data import Json, given, json_or_text
 from gate.providers.usage import usage_of_all
 from gate.targets.base import Target
 from gate.targets.prompts import Conversation, Prompts
+from gate.targets.served import ToolServer
 from gate.targets.sources import Sources
 from gate.targets.templates import try_each
 from gate.targets.tools import Toolbox
@@ -32,16 +34,24 @@ class _Exchange:
 
     system: str | None
     messages: list[Json]
+    server: ToolServer | None = None
     replies: list[Reply] = field(default_factory=list)
     tool_calls: list[ToolCall] = field(default_factory=list)
 
     @property
     def seconds(self) -> float:
-        return sum(reply.seconds for reply in self.replies)
+        return sum(reply.seconds for reply in self.replies) + (self.server.seconds if self.server else 0)
 
     @property
     def usage(self) -> Usage:
         return usage_of_all([reply.usage for reply in self.replies]) if self.replies else Usage(calls=0)
+
+    async def serve(self, function: str, arguments: JsonValue) -> tuple[JsonValue, bool]:
+        assert self.server is not None
+        try:
+            return await self.server.call(function, arguments)
+        except TrialError as error:
+            raise TrialError(error.fault, self.usage) from None
 
     def error(self, message: str) -> TrialError:
         return TrialError(Fault(kind="crash", message=message), self.usage)
@@ -68,8 +78,20 @@ class ModelTarget(Target):
         return list(dict.fromkeys([*self._client.missing_variables(), *super().missing_variables()]))
 
     async def call(self, case_input: JsonValue) -> Answer:
+        return await self.play(case_input, None)
+
+    async def play(self, case_input: JsonValue, tape: Tape | None) -> Answer:
+        if not self._toolbox.functions:
+            return await self._converse(case_input, None)
+        server = ToolServer(self.setup, self.environment, [*self._toolbox.functions.values()], tape)
+        try:
+            return await self._converse(case_input, server)
+        finally:
+            await server.close(self.reading)
+
+    async def _converse(self, case_input: JsonValue, server: ToolServer | None) -> Answer:
         conversation = self._conversation(case_input)
-        exchange = _Exchange(conversation.system, list(conversation.history))
+        exchange = _Exchange(conversation.system, list(conversation.history), server)
         for turn in [[{"role": "user", "content": text}] for text in conversation.turns] or [[]]:
             exchange.messages += turn
             await self._take_turn(exchange)
@@ -95,7 +117,8 @@ class ModelTarget(Target):
         for _ in range(self._settings.max_steps):
             reply = await self._ask(exchange)
             if reply.requests:
-                calls, results = zip(*map(self._toolbox.run, reply.requests), strict=True)
+                done = [await self._toolbox.run(request, exchange.serve) for request in reply.requests]
+                calls, results = zip(*done, strict=True)
                 exchange.tool_calls += calls
                 exchange.messages += self._client.api.result_messages(results)
             if any(map(self._toolbox.ends_the_turn, reply.requests)) or not (reply.requests or reply.paused):
@@ -141,6 +164,9 @@ def _settings(setup: Setup) -> ModelSettings:
 def _load(setup: Setup, sources: Sources) -> tuple[Prompts, Toolbox, Json | None]:
     settings = _settings(setup)
     tools = Toolbox.load(*sources.data(settings.tools, "target.model.tools")) if settings.tools else Toolbox()
+    if setup.target.replayed and not tools.functions:
+        problem, fix = "there is nothing to replay", "Give a tool its function: `python: module:function`."
+        raise InputError(file=setup.config_label, place="target.replay", problem=problem, fix=fix)
     return Prompts(settings, setup.target.params, sources), tools, _schema(settings, sources)
 
 

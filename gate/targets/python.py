@@ -2,13 +2,14 @@
 
 from pydantic import JsonValue
 
-from gate.errors import InputError
-from gate.model.answer import Returned
+from gate.model.answer import Answer, Returned
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
-from gate.process.function import FunctionSpec, MissingFunctionError, RemoteFunction
+from gate.model.replay import Tape
+from gate.process.function import FunctionSpec, RemoteFunction
 from gate.targets.results import ResultTarget
+from gate.targets.served import naming_mistakes, replay_settings
 
 
 class PythonTarget(ResultTarget):
@@ -16,17 +17,23 @@ class PythonTarget(ResultTarget):
         super().__init__(setup, environment)
         target = setup.target
         assert target.python is not None
-        spec = FunctionSpec(target.python, setup.timeout, target.params, target.isolation, target.reset)
+        spec = FunctionSpec(
+            target.python,
+            setup.timeout,
+            target.params,
+            target.isolation,
+            target.reset,
+            replay_settings(setup, environment),
+        )
         self._function = RemoteFunction(spec, environment)
 
-    async def result(self, case_input: JsonValue) -> Returned:
-        try:
-            return await self._function.call(case_input)
-        except MissingFunctionError as error:
-            fix = "Write `module:function`. The module is imported from the folder of gate.yml."
-            raise InputError(
-                file=self.setup.config_label, place="target", problem=str(error), fix=fix
-            ) from None
+    async def result(self, case_input: JsonValue, tape: Tape | None = None) -> Returned:
+        with naming_mistakes(self.setup):
+            return await self._function.call(case_input, tape=tape)
+
+    async def play(self, case_input: JsonValue, tape: Tape) -> Answer:
+        await self._pace.wait()
+        return await self._answer(await self.result(case_input, tape))
 
     async def close(self) -> None:
         await self._function.close()

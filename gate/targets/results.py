@@ -34,7 +34,10 @@ class ResultTarget(Target):
 
     async def call(self, case_input: JsonValue) -> Answer:
         await self._pace.wait()
-        result, latency_ms, read = await self.result(case_input)
+        return await self._answer(await self.result(case_input))
+
+    async def _answer(self, returned: Returned) -> Answer:
+        result, latency_ms, read = returned
         envelope = _envelope(result)
         usage = await self._usage(envelope.get("usage"))
         if unfinished := envelope.get("unfinished"):

@@ -1,17 +1,21 @@
 """The tools of a `model` target. Every result that the model is given comes from `Toolbox.run`."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from gate.files.document import Document, Location
 from gate.model.answer import ToolCall
-from gate.model.base import Settings
+from gate.model.base import Settings, invalid
+from gate.model.target import FunctionName
 from gate.model.text import as_text
 from gate.providers.api import Tool, ToolResult
 from gate.providers.data import dig
 from gate.providers.messages import ToolRequest
+
+Serve = Callable[[str, JsonValue], Awaitable[tuple[JsonValue, bool]]]
+"""From a function's name and its arguments to its result, and whether it failed."""
 
 
 class _Scripted(Settings):
@@ -28,6 +32,13 @@ class _ToolSettings(Settings):
     strict: bool | None = None
     results: list[_Scripted] = Field(default_factory=list)
     result: JsonValue = None
+    python: FunctionName | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.python and self.script:
+            raise invalid("the tool has both `python` and a scripted result", "Keep one.", key="python")
+        return self
 
     @property
     def script(self) -> list[_Scripted]:
@@ -41,6 +52,7 @@ class _ToolSettings(Settings):
 class Toolbox:
     def __init__(self, tools: Sequence[_ToolSettings] = ()) -> None:
         self._scripts = {tool.name: tool.script for tool in tools}
+        self.functions = {tool.name: tool.python for tool in tools if tool.python}
         nothing = {"type": "object", "properties": {}}
         self.offered = [
             Tool(tool.name, tool.description, tool.parameters or tool.input_schema or nothing, tool.strict)
@@ -60,22 +72,24 @@ class Toolbox:
         return cls(list(tools.values()))
 
     def ends_the_turn(self, request: ToolRequest) -> bool:
-        """A tool with no scripted result is there to see whether the model calls it."""
-        return self._scripts.get(request.name) == []
+        """A tool with no result is there to see whether the model calls it."""
+        return self._scripts.get(request.name) == [] and request.name not in self.functions
 
-    def run(self, request: ToolRequest) -> tuple[ToolCall, ToolResult]:
+    async def run(self, request: ToolRequest, serve: Serve) -> tuple[ToolCall, ToolResult]:
         """The call as it is graded, and what the model is told. It is told of its own mistakes."""
-        result, failed = self._result(request)
+        result, failed = await self._result(request, serve)
         call = ToolCall(name=request.name, arguments=request.arguments, result=result)
         return call, ToolResult(request, as_text(result), failed)
 
-    def _result(self, request: ToolRequest) -> tuple[JsonValue, bool]:
+    async def _result(self, request: ToolRequest, serve: Serve) -> tuple[JsonValue, bool]:
         if self.ends_the_turn(request):
             return None, False
         if request.name not in self._scripts:
             return {"error": f"there is no tool {request.name}"}, True
         if not isinstance(request.arguments, dict):
             return {"error": "the arguments are not a JSON object"}, True
+        if function := self.functions.get(request.name):
+            return await serve(function, request.arguments)
         for scripted in self._scripts[request.name]:
             if scripted.when.items() <= request.arguments.items():
                 return scripted.result, False

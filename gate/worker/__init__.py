@@ -2,10 +2,12 @@
 
 The gate and the worker exchange lines of JSON on a private socket:
 
-    gate:   {"folder", "function", "params", "reset", "isolation", "watch", "candidate_root", "limit"}
+    gate:   {"folder", "function", "params", "reset", "isolation", "replay",
+             "watch", "candidate_root", "limit"}
     worker: {"ready": true} or {"error": {...}}
-    gate:   {"id", "arguments", "timeout"}, any number at once
-    worker: {"id", "result", "latency_ms"} or {"id", "error": {...}}, in any order
+    gate:   {"id", "arguments", "timeout", "tape"}, any number at once
+    worker: {"id", "result", "latency_ms", "calls"} or {"id", "error": {...}}, in any order
 
 Each of the worker's messages also holds `read`, the project's files that were read since the last one.
+`replay`, `tape` and `calls` are for recorded tools. A `function` that is a list names a model's tools.
 """

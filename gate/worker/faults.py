@@ -37,10 +37,10 @@ _PAYMENT_REQUIRED = 402
 
 
 def describe(error: BaseException, root: str) -> Message:
-    message = _message(error)[:_LONGEST_MESSAGE] + _place(error, root)
+    message = summary(error)[:_LONGEST_MESSAGE] + _place(error, root)
     for cause in _causes(error):
         if status := _status(cause):
-            if status in (400, 403, 429) and _NO_CREDIT.search(f"{_message(cause)} {_body(cause)}"):
+            if status in (400, 403, 429) and _NO_CREDIT.search(f"{summary(cause)} {_body(cause)}"):
                 status, message = _PAYMENT_REQUIRED, f"the account has no credit; add some. {message}"
             return {"kind": "http", "status": status, "message": message, "retry_after": _retry_after(cause)}
         names = {kind.__name__ for kind in type(cause).__mro__}
@@ -49,7 +49,7 @@ def describe(error: BaseException, root: str) -> Message:
     return {"kind": "crash", "message": message}
 
 
-def _message(error: BaseException) -> str:
+def summary(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"called exit({error.code!r})"
     try:

@@ -5,26 +5,28 @@ from __future__ import annotations
 import copy
 import dataclasses
 import enum
-import importlib
 import inspect
 import json
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .channel import Message, encode
 from .faults import describe
+from .loading import load
 from .watch import Watch
 
-
-class MissingError(Exception):
-    """gate.yml names a module or a function that does not exist."""
+if TYPE_CHECKING:
+    from .replay import Replay
 
 
 class UserFunction:
-    def __init__(self, settings: Message, watch: Watch) -> None:
-        self._function = _load(settings["function"])
-        self._reset = _load(settings["reset"]) if settings["reset"] else None
+    def __init__(
+        self, settings: Message, watch: Watch, function: Callable[..., Any], replay: Replay | None
+    ) -> None:
+        self._function = function
+        self._replay = replay
+        self._reset = load(settings["reset"]) if settings["reset"] else None
         self._params = settings["params"]
         self._root = settings["watch"]
         self._watch = watch
@@ -37,6 +39,7 @@ class UserFunction:
         def finished(result: Any) -> Any:
             return wait(result) if inspect.isawaitable(result) else result
 
+        self._insert_tape(request)
         try:
             if self._reset:
                 finished(self._reset())
@@ -46,6 +49,7 @@ class UserFunction:
             return self._failure(request, error)
 
     async def call_async(self, request: Message) -> bytes:
+        self._insert_tape(request)
         try:
             if self._reset and inspect.isawaitable(resetting := self._reset()):
                 await resetting
@@ -54,22 +58,32 @@ class UserFunction:
         except BaseException as error:
             return self._failure(request, error)
 
+    def _insert_tape(self, request: Message) -> None:
+        if self._replay:
+            self._replay.start(request)
+
+    def _eject_tape(self) -> Message:
+        return self._replay.finish() if self._replay else {}
+
     def _start(self, request: Message) -> Any:
         return self._function(*request["arguments"], **copy.deepcopy(self._params))
 
     def _reply(self, request: Message, result: Any, started: float) -> bytes:
         latency_ms = 1000 * (time.perf_counter() - started)
+        taped = self._eject_tape()
+        if "error" in taped:
+            return self._error(request, taped["error"])
         try:
             body = json.dumps(result, default=_plain, allow_nan=False)
         except (TypeError, ValueError, RecursionError) as error:
             return self._error(request, {"kind": "crash", "message": f"its result is not JSON: {error}"})
         if len(body) > self.limit:
             return self._error(request, too_large(self.limit))
-        rest = encode({"id": request["id"], "latency_ms": latency_ms, **self._watch.news()})
+        rest = encode({"id": request["id"], "latency_ms": latency_ms, **taped, **self._watch.news()})
         return b'{"result":%b,%b' % (body.encode(), rest[1:])
 
     def _failure(self, request: Message, error: BaseException) -> bytes:
-        return self._error(request, describe(error, self._root))
+        return self._error(request, self._eject_tape().get("error") or describe(error, self._root))
 
     def _error(self, request: Message, error: Message) -> bytes:
         return encode({"id": request["id"], "error": error, **self._watch.news()})
@@ -77,22 +91,6 @@ class UserFunction:
 
 def too_large(limit: int) -> Message:
     return {"kind": "crash", "message": f"its result is over the limit of {limit // 2**20} MB"}
-
-
-def _load(name: str) -> Callable[..., Any]:
-    module_name, _, path = name.partition(":")
-    try:
-        found: Any = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if f"{module_name}.".startswith(f"{error.name}."):
-            raise MissingError(f"there is no module `{module_name}`") from None
-        raise
-    for attribute in path.split("."):
-        found = getattr(found, attribute, None)
-    if not callable(found):
-        raise MissingError(f"the module `{module_name}` has no function `{path}`")
-    function: Callable[..., Any] = found
-    return function
 
 
 def _plain(value: Any) -> Any:

@@ -7,7 +7,8 @@ import sys
 
 from .channel import Channel, Message, encode, leave
 from .faults import describe
-from .function import MissingError, UserFunction
+from .function import UserFunction
+from .loading import MissingError, load
 from .watch import Watch
 
 
@@ -28,13 +29,21 @@ def _serve(channel: Channel, settings: Message) -> None:
         from .forking import serve_requests
     else:
         from .sharing import serve_requests
+    if settings["replay"]:
+        from .replay import Replay
+    serves_tools = isinstance(settings["function"], list)
+    if serves_tools:
+        from .toolbox import Toolbox
 
     folder = settings["folder"]
     os.chdir(folder)
     sys.path.insert(0, folder)
     watch = Watch(settings["watch"], settings["candidate_root"])
     try:
-        function = UserFunction(settings, watch)
+        # The tools first, so that the target's import cannot call a live one.
+        replay = Replay(settings["replay"]) if settings["replay"] else None
+        target = Toolbox(settings["function"]) if serves_tools else load(settings["function"])
+        function = UserFunction(settings, watch, target, replay)
     except MissingError as error:
         channel.send(encode({"error": {"kind": "missing", "message": str(error)}}))
     except BaseException as error:

@@ -1,0 +1,169 @@
+"""Tool recordings: what `record` writes of them, and what `check` replays and tells of them."""
+
+import contextlib
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gate.errors import InputError
+from gate.files.disk import display_path, require_writable
+from gate.model.exam import Exam
+from gate.model.record import Record
+from gate.model.replay import RecordedReply, Recordings
+from gate.model.secrets import Masker
+from gate.model.suite import Suite
+from gate.model.text import listed
+from gate.model.trial import Side
+from gate.pipeline.base import Base
+from gate.pipeline.project import Project
+from gate.runner.bench import Bench
+from gate.runner.deck import Player, Recorder
+from gate.store.recordings import load_recordings, save_recordings
+
+_OUTCOMES = {"result", "raised"}
+_FREE_TEXT = {"arguments", *_OUTCOMES}
+
+
+@dataclass(frozen=True)
+class Taping:
+    """A `gate record` that keeps its tools' replies."""
+
+    file: Path | None
+    """None if they are not to be written."""
+    kept: Recordings
+    """Of the cases that are not recorded now."""
+    recorder: Recorder
+
+    def save(self, mask: Masker) -> Path | None:
+        """The file, if it changed."""
+        fresh = {case: _replies(case, takes, mask) for case, takes in self.recorder.takes.items()}
+        return self.file if self.file and save_recordings(self.file, self.kept | fresh) else None
+
+
+def start_taping(project: Project, bench: Bench, *, partial: bool, elsewhere: bool) -> Taping:
+    """A baseline that is written `elsewhere` leaves the plain target's recordings alone too."""
+    suite, variant = project.suite, bench.setup.variant
+    bench.deck = recorder = Recorder()
+    path = suite.recordings_path(variant)
+    assert path is not None
+    if elsewhere and path == suite.recordings_path(None):
+        return Taping(None, {}, recorder)
+    if path == suite.baseline_path:
+        problem, fix = "`replay.file` is also the baseline", "Name another file."
+        raise InputError(file=bench.setup.config_label, place="target", problem=problem, fix=fix)
+    require_writable(project.root / path)
+    old = load_recordings(suite.tree, path) or {}
+    return Taping(project.root / path, old if partial else {}, recorder)
+
+
+def _replies(case: str, takes: list[list[dict[str, Any]]], mask: Masker) -> list[RecordedReply]:
+    """Where two trials got different replies to one call, the rest of the second rests on another world."""
+    kept: dict[str, RecordedReply] = {}
+    finished = [[_reply(case, call, mask) for call in take if call.keys() & _OUTCOMES] for take in takes]
+    for take in sorted(finished, key=lambda replies: [reply.line for reply in replies]):
+        for reply in take:
+            if kept.setdefault(reply.key, reply).line != reply.line:
+                break
+    return list(kept.values())
+
+
+def _reply(case: str, call: dict[str, Any], mask: Masker) -> RecordedReply:
+    parts = {
+        part: _masked(value, mask) if part in _FREE_TEXT else value
+        for part, value in call.items()
+        if value is not None or part == "result"
+    }
+    return RecordedReply(case=case, **parts)
+
+
+def _masked(value: Any, mask: Masker) -> Any:
+    if isinstance(value, dict):
+        return {mask(key): _masked(item, mask) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) else value
+
+
+def start_replay(
+    project: Project, base: Base | None, benches: Mapping[Side, Bench], exam: Exam, config: Path
+) -> Exam:
+    """Give each side its own recordings. The exam gains what a person must review in the candidate's."""
+    suite, variant = project.suite, benches["candidate"].setup.variant
+    recorded = base.baseline.variant if base and base.baseline else None
+    if (control := benches.get("control")) and control.setup.target.replayed:
+        other = control.setup.variant
+        control.deck = Player(_of_base(base, other) if base else _required(suite, other))
+    if not suite.targets[variant].replayed:
+        return exam
+    player = Player(_required(suite, variant), lambda case: _remedy(project, config, variant, case))
+    benches["candidate"].deck = player
+    if not (base and base.suite):
+        return exam
+    before = variant if variant is not None and variant in base.suite.targets else recorded
+    old = _of_base(base, before)
+    for case in base.suite.cases.values():
+        if case.id in suite.cases and suite.cases[case.id].hash != case.hash:
+            player.superseded[case.hash] = old.get(case.id, [])
+    reviews = _reviews(base.suite, before, old, suite, variant, player.recordings)
+    return replace(exam, reviews=(*exam.reviews, *reviews))
+
+
+def _required(suite: Suite, variant: str | None) -> Recordings:
+    path = suite.recordings_path(variant)
+    assert path is not None
+    recordings = load_recordings(suite.tree, path)
+    if recordings is None:
+        problem, fix = "there are no recordings to replay", "Run `gate record`, and commit this file."
+        raise InputError(file=suite.tree.label(path), problem=problem, fix=fix)
+    return recordings
+
+
+def _of_base(base: Base, variant: str | None) -> Recordings:
+    """If they cannot be read, the control misses, and all the candidate's are reviewed."""
+    if base.suite and variant in base.suite.targets and (path := base.suite.recordings_path(variant)):
+        with contextlib.suppress(InputError):
+            return load_recordings(base.tree, path) or {}
+    return {}
+
+
+def _remedy(project: Project, config: Path, variant: str | None, case: str) -> str:
+    where = display_path(config)
+    flags = {"-c": None if where == "gate.yml" else where, "--variant": variant}
+    command = ["gate", "record", *(word for flag, value in flags.items() if value for word in (flag, value))]
+    if variant is None or (project.baseline and project.baseline.variant == variant):
+        return f"run `{shlex.join([*command, *['--'] * case.startswith('-'), case])}` and commit"
+    return f"run `{shlex.join(command)} --output FILE`, with a `replay.file` for this variant"
+
+
+def _reviews(
+    base: Suite, before: str | None, old: Recordings, suite: Suite, variant: str | None, new: Recordings
+) -> list[str]:
+    """Nothing tells a reply that was recorded from one that was typed. One that is gone can only miss."""
+    reviews = []
+    then, now = base.targets.get(before, base.targets[None]).replayed, suite.targets[variant].replayed
+    if now and (then and then.tools) != now.tools:
+        reviews.append("this change alters which tools are replayed, or how they are matched")
+    changed = [
+        case
+        for case in base.cases
+        if {reply.line for reply in new.get(case, ())} - {reply.line for reply in old.get(case, ())}
+    ]
+    if changed:
+        reviews.append(f"this change has new or altered tool recordings for {listed(changed, 8)}")
+    return reviews
+
+
+def label_replay(record: Record, candidate: Bench) -> Record:
+    """Say what the run did not test. A miss is a gap even where trials beside it settled the case."""
+    replay, player = candidate.setup.target.replayed, candidate.deck
+    if not (replay and isinstance(player, Player)):
+        return record
+    tools = listed(sorted(replay.tools), 5)
+    note = f"These are component tests: recorded replies stood in for {tools}, whose own code did not run."
+    update: dict[str, object] = {"notes": (note, *record.notes)}
+    if player.misses and record.verdict in ("pass", "review"):
+        reason = f"a tool call had no recorded reply in {listed(sorted(player.misses))}"
+        update |= {"verdict": "incomplete", "reasons": (reason,)}
+    return record.model_copy(update=update)

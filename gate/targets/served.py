@@ -1,0 +1,65 @@
+"""The user's functions behind a target: how they are replayed, and how they serve a model's tools."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import JsonValue
+
+from gate.errors import InputError
+from gate.model.config import Setup
+from gate.model.environment import Environment
+from gate.model.reading import Reading
+from gate.model.replay import Tape
+from gate.model.secrets import Masker
+from gate.process.function import FunctionSpec, MissingFunctionError, RemoteFunction
+
+
+def replay_settings(setup: Setup, environment: Environment) -> dict[str, JsonValue] | None:
+    """For the worker, which is told only of secrets that it has anyway."""
+    replay = setup.target.replayed
+    if replay is None:
+        return None
+    mask = Masker.from_environment(environment.variables, setup.target.secret_variables())
+    tools: JsonValue = {name: tool.model_dump() for name, tool in replay.tools.items()}
+    return {"tools": tools, "secrets": [*mask.spellings]}
+
+
+@contextmanager
+def naming_mistakes(setup: Setup) -> Iterator[None]:
+    try:
+        yield
+    except MissingFunctionError as error:
+        fix = "Write `module:function`. The module is imported from the folder of gate.yml."
+        raise InputError(file=setup.config_label, place="target", problem=str(error), fix=fix) from None
+
+
+class ToolServer:
+    """The worker for one trial of a model. It starts when the model first calls one of `functions`."""
+
+    def __init__(
+        self, setup: Setup, environment: Environment, functions: list[str], tape: Tape | None
+    ) -> None:
+        replay = replay_settings(setup, environment)
+        spec = FunctionSpec(functions, setup.timeout, isolation="shared", replay=replay)
+        self._function = RemoteFunction(spec, environment)
+        self._setup = setup
+        self._tape = tape
+        self.seconds = 0.0
+
+    async def call(self, function: str, arguments: JsonValue) -> tuple[JsonValue, bool]:
+        """The result, and whether it tells of an exception."""
+        with naming_mistakes(self._setup):
+            reply, latency_ms, _ = await self._function.call(function, arguments, tape=self._tape)
+        assert isinstance(reply, dict)
+        self.seconds += latency_ms / 1000
+        return (reply, True) if "error" in reply else (reply["value"], False)
+
+    async def close(self, reading: Reading) -> None:
+        """Adds what the tools read to `reading`."""
+        await self._function.close()
+        own = self._function.reading
+        reading.read |= own.read
+        reading.shared |= own.shared
+        reading.written |= own.written
+        reading.copied |= own.copied
+        reading.complete &= own.complete
