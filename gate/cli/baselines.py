@@ -49,6 +49,8 @@ def record(json_file: Path | None, **options: Any) -> None:
     else:
         outcome = [f"Weaker than before: {listed(list(done.weakened), 12)}."] if done.weakened else []
         outcome.append(f"Wrote {file}. Commit it." if done.changed else f"{file} is unchanged.")
+        if done.tool_recordings:
+            outcome.append(f"Wrote {display_path(done.tool_recordings)}. Commit it.")
     show(render_recording(done.record, outcome, colour=wants_colour()))
     sys.exit(done.record.exit_code)
 

@@ -11,7 +11,7 @@ def has_version(document: Document) -> bool:
     return isinstance(document.value, dict) and type(document.value.get("version")) is int
 
 
-def _require_known_version(document: Document, newest: int, kind: str) -> None:
+def require_known_version(document: Document, newest: int, kind: str) -> None:
     version = document.value["version"]
     if not 1 <= version <= newest:
         problem = f"this {kind} has format version {version}, and this Flipgate reads up to version {newest}"
@@ -21,7 +21,7 @@ def _require_known_version(document: Document, newest: int, kind: str) -> None:
 def baseline_from(document: Document) -> Baseline:
     if not has_version(document):
         return _from_plain(document)
-    _require_known_version(document, BASELINE_VERSION, "baseline")
+    require_known_version(document, BASELINE_VERSION, "baseline")
     cases = document.value.get("cases")
     if isinstance(cases, dict):
         cases = {case: entry for case, entry in cases.items() if case}
@@ -44,5 +44,5 @@ def _from_plain(document: Document) -> Baseline:
 
 
 def record_from(document: Document) -> Record:
-    _require_known_version(document, RECORD_VERSION, "record")
+    require_known_version(document, RECORD_VERSION, "record")
     return document.validate(Record, document.value)

@@ -128,8 +128,8 @@ class Repository:
         )
         return dict(zip(fields[2::3], fields[1::3], strict=True)).get(path)
 
-    def commit_file(self, path: str, message: str, *, name: str, email: str) -> str:
-        """A commit on top of HEAD, on no branch, that changes one file to what is on disk."""
+    def commit_files(self, paths: list[str], message: str, *, name: str, email: str) -> str:
+        """A commit on top of HEAD, on no branch, that changes these files to what is on disk."""
         identity = {
             f"GIT_{role}_{field}": value
             for role in ("AUTHOR", "COMMITTER")
@@ -137,7 +137,7 @@ class Repository:
         }
         with _scratch_index() as index:
             self.run("read-tree", "--no-sparse-checkout", "HEAD", variables=index)
-            self.run("update-index", "--add", "--", path, variables=index)
+            self.run("update-index", "--add", "--", *paths, variables=index)
             tree = self.run("write-tree", variables=index).decode().strip()
         return self.run("commit-tree", "-p", "HEAD", "-m", message, tree, variables=identity).decode().strip()
 

@@ -25,6 +25,11 @@ class Masker:
         }
         self._spellings = sorted(spellings, key=len, reverse=True)
 
+    @property
+    def spellings(self) -> list[str]:
+        """The longest first."""
+        return self._spellings
+
     @classmethod
     def from_environment(cls, variables: Mapping[str, str], declared: Iterable[str] = ()) -> "Masker":
         """Mask the declared variables, and those that are named like a secret."""

@@ -21,7 +21,7 @@ class Suite:
     """Each variant's, and under None the plain one."""
     cases: dict[str, Case]
     exam_files: frozenset[str]
-    """gate.yml, the case files, and the files that checks name."""
+    """gate.yml, the case files, the files that checks name, and tool recordings."""
 
     @property
     def folder(self) -> str:
@@ -37,6 +37,10 @@ class Suite:
     @property
     def baseline_path(self) -> str:
         return join(self.folder, self.config.baseline)
+
+    def recordings_path(self, variant: str | None) -> str | None:
+        replay = self.targets[variant].replay
+        return join(self.folder, replay.file) if replay else None
 
     @property
     def rules(self) -> Rules:

@@ -97,12 +97,18 @@ def _run(
     if options.fail_fast:
         exam = replace(exam, fail_fast=max(setup.concurrency, len(exam.cases) // _FAIL_FAST_PARTS))
 
+    if replays := any(bench.setup.target.replayed for bench in benches.values()):
+        from gate.pipeline import recordings
+
+        exam = recordings.start_replay(project, base, benches, exam, options.config)
+
     graders = candidate_graders(project, candidate)
     graders |= base_graders(project, base, benches.get("control"), around.host, cleanup)
     notes = judge_notes(project.suite, base.suite if base else None)
     runner = make_runner(project, benches, paper.definitions, graders, setup.budget, around)
     record = runner.drive(partial(next_step_against if options.against else next_step, exam))
     record = summarise(record, exam, runner.ledger, setup.budget, runner.spending.seconds)
+    record = recordings.label_replay(record, candidate) if replays else record
     target = project.target_hash(options.variant, project.files_read(candidate.reading))
     return record.model_copy(update={"target": target, "notes": (*notes, *record.notes)})
 

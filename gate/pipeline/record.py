@@ -40,6 +40,8 @@ class Recording:
     changed: bool = False
     weakened: Sequence[str] = ()
     """The cases that the new baseline protects less than the old one did."""
+    tool_recordings: Path | None = None
+    """Their file, if it changed."""
 
 
 def record(options: RecordOptions, around: Surroundings) -> Recording:
@@ -53,6 +55,11 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     around.host.expect(suite)
     bench = candidate_bench(project, options.variant, around.host)
     plan = RecordingPlan(_chosen_cases(project, options, old), options.trials or suite.config.trials.baseline)
+    taping = None
+    if bench.setup.target.replayed:
+        from gate.pipeline.recordings import start_taping
+
+        taping = start_taping(project, bench, partial=bool(options.ids), elsewhere=bool(options.output))
 
     allowance = bench.setup.budget.record
     definitions, notes = {case.hash: case for case in plan.cases}, judge_notes(suite)
@@ -74,6 +81,7 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     )
     cases = new.cases | entries if options.ids else entries | new.cases
     new = new.model_copy(update={"cases": bound_outputs(cases)})
+    taped = taping.save(runner.mask) if taping else None
     if changed := new != project.baseline:
         save_baseline(file, new)
     weakened = [
@@ -81,7 +89,7 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
         for case in entries
         if case in old.cases and is_weaker(entries[case].history, old.cases[case].history)
     ]
-    return Recording(result, file, changed, weakened)
+    return Recording(result, file, changed, weakened, taped)
 
 
 def _chosen_cases(project: Project, options: RecordOptions, old: Baseline) -> list[Case]:

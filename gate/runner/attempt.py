@@ -45,7 +45,7 @@ async def run_trial(
 async def _attempt(request: Request, case: Case, bench: Bench, spending: Spending) -> Attempt:
     reserved = await spending.reserve(request.case)
     try:
-        answer = await bench.call(case.input)
+        answer = await bench.call(case)
         attempt = Attempt(answer.usage, answer)
     except TrialError as error:
         attempt = Attempt(error.usage, fault=error.fault)

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-
-from pydantic import JsonValue
+from typing import TYPE_CHECKING
 
 from gate.errors import InputError
 from gate.model.answer import Answer, Usage
+from gate.model.case import Case
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
@@ -16,12 +16,17 @@ from gate.model.trial import Fault, TrialError
 from gate.targets import open_target
 from gate.targets.base import Target
 
+if TYPE_CHECKING:
+    from gate.runner.deck import Player, Recorder
+
 
 @dataclass
 class Bench:
     setup: Setup
     prepare: Callable[[], Awaitable[Environment]]
     target: Target | None = None
+    deck: "Player | Recorder | None" = None
+    """Set for a target whose tools are replayed."""
     _lost: Fault | None = None
     _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -29,9 +34,9 @@ class Bench:
     def reading(self) -> Reading:
         return self.target.reading if self.target else Reading()
 
-    async def call(self, case_input: JsonValue) -> Answer:
+    async def call(self, case: Case) -> Answer:
         target = self.target or await self._open()
-        return await target.call(case_input)
+        return await (self.deck.call(target, case) if self.deck else target.call(case.input))
 
     async def _open(self) -> Target:
         async with self._opening:
@@ -65,10 +70,10 @@ class ControlBench(Bench):
     """Why a control that has read these files cannot be trusted."""
     _unusable: Fault | None = None
 
-    async def call(self, case_input: JsonValue) -> Answer:
+    async def call(self, case: Case) -> Answer:
         self._vet(Usage(calls=0))
         try:
-            answer = await super().call(case_input)
+            answer = await super().call(case)
         except InputError as error:
             self._unusable = Fault(kind="unusable", message=f"on the base, {error.problem}", lasting=True)
             raise TrialError(self._unusable, Usage(calls=0)) from None

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from gate.model.paths import Tree
+from gate.model.paths import Tree, join
 from gate.model.suite import Suite
 from gate.suite.cases import load_cases
 from gate.suite.check_code import CheckCode
@@ -20,4 +20,5 @@ def load_suite(tree: Tree, path: str) -> Suite:
     expectations = Expectations(tree, folder, code, config.judge)
     cases = load_cases(document, config, expectations, path)
     exam_files = frozenset({path, *expectations.files, *code.files, *(case.file for case in cases.values())})
+    exam_files |= {join(folder, each.replay.file) for each in targets.values() if each.replay}
     return Suite(tree, path, config, targets, cases, exam_files)

@@ -1,7 +1,8 @@
 """Mode `record`: record the baseline again, and propose it in one pull request."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from gate.action.checkout import open_checkout
@@ -41,7 +42,11 @@ def run(job: Job) -> Outcome:
         return Outcome(
             Record(name=project.suite.name, verdict="pass", reasons=(f"{reason}, so nothing ran",))
         )
-    with _restoring(project.baseline_file):
+    recordings = project.suite.recordings_path(variant) if variant in project.suite.targets else None
+    with (
+        _restoring(project.baseline_file),
+        _restoring(project.root / recordings) if recordings else nullcontext(),
+    ):
         done = record(RecordOptions(config, variant=variant), job.surroundings)
         if done.record.verdict != "pass":
             return Outcome(done.record)
@@ -79,12 +84,14 @@ def _restoring(file: Path) -> Iterator[None]:
 def _propose(job: Job, remote: Remote, project: Project, done: Recording, base: str) -> Outcome:
     path = done.file.resolve().relative_to(project.root).as_posix()
     branch, title = f"flipgate/{slug(f'{base} {path}')}", f"Record {path} again"
-    if not done.changed:
+    files = [file for file in (done.file, done.tool_recordings) if file]
+    if not (done.changed or done.tool_recordings):
         _close_outdated(job, branch)
         return _told(done, f"`{path}` is unchanged.")
     body = job.step.mask(describe(done, project.baseline, path, job.event.sha))
+    paths = [os.path.relpath(file.resolve(), project.root) for file in files]
     try:
-        _push(remote, branch, remote.repository.commit_file(path, title, **_COMMITTER))
+        _push(remote, branch, remote.repository.commit_files(paths, title, **_COMMITTER))
         address = Pulls(job.client).propose(branch, base, title, body)
     except (GitError, GitHubError) as error:
         reason = f"the new baseline could not be proposed: {error}"
