@@ -1,0 +1,3 @@
+- {id: delivered, input: I want to return A17, expect: A17 is now refunded.}
+- {id: on-its-way, input: Please refund B20, expect: "B20 is shipped, so it cannot be refunded yet."}
+- {id: unknown-order, input: Refund Z99, expect: I cannot find Z99.}
