@@ -150,6 +150,7 @@ def test_values_and_exceptions_come_back_as_they_were(project):
     shop(
         project,
         value=(f"echo({source!r}) == {source}", "True"),
+        file=("caught(echo, 'open(\"absent\")').filename", "absent"),
         key=("repr(caught(count, 'cap'))", "KeyError('cap')"),
         http=(
             "(e := caught(fail)).code, isinstance(e, urllib.error.HTTPError), str(e)",

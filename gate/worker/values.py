@@ -8,6 +8,7 @@ import datetime
 import enum
 import functools
 import importlib
+import inspect
 import json
 import math
 from typing import Any
@@ -82,11 +83,20 @@ def freeze_error(error: Exception) -> Message:
     frozen: Message = {"type": _name(type(error)), "message": str(error), "args": [str(error)]}
     with contextlib.suppress(TypeError):
         frozen["args"] = freeze(list(error.args))
-    for name, value in vars(error).items():
+    for name, value in {**_slots(error), **vars(error)}.items():
         with contextlib.suppress(TypeError):
             kept = freeze(value)
             frozen.setdefault("attributes", {})[name] = kept
     return frozen
+
+
+def _slots(error: Exception) -> Message:
+    """Built-in exceptions keep attributes such as `filename` outside their __dict__."""
+    kind = type(error)
+    names = [name for name in dir(kind) if inspect.ismemberdescriptor(getattr(kind, name, None))]
+    return {
+        name: value for name in names if name[0] != "_" and (value := getattr(error, name, None)) is not None
+    }
 
 
 def thaw_error(frozen: Message) -> BaseException:
@@ -94,7 +104,9 @@ def thaw_error(frozen: Message) -> BaseException:
         arguments = thaw(frozen["args"])
         error: BaseException = kind.__new__(kind, *arguments)  # __init__ may want what was not kept
         error.args = tuple(arguments)
-        vars(error).update(thaw(frozen.get("attributes", {})))
+        for name, value in thaw(frozen.get("attributes", {})).items():
+            with contextlib.suppress(AttributeError):  # read-only, and so made from its args
+                setattr(error, name, value)
         return error
 
     kind = _named(frozen["type"])
