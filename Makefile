@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --generate-hashes --universal --python-version 3.11 --no-header
 
-.PHONY: all demo test lint format accuracy image real-model lint-workflows lock
+.PHONY: all demo test lint format schemas accuracy image real-model lint-workflows lock
 
 all: format lint test
 
@@ -33,6 +33,9 @@ lint: .venv/dev
 format: .venv/dev
 	$(BIN)/ruff check --quiet --fix-only .
 	$(BIN)/ruff format --quiet .
+
+schemas: .venv/runtime
+	for kind in gate cases record; do $(BIN)/gate schema $$kind > schemas/$$kind.schema.json || exit; done
 
 TRIALS ?= $(wildcard ../shared/data/trials/cruxeval-*.json ../shared/data/trials/tau-bench-*.json)
 accuracy: .venv/runtime

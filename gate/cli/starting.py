@@ -37,9 +37,11 @@ def init(config: Path, cases: Path | None, python: str | None) -> None:
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["gate", "cases"]), default="gate")
+@click.argument("kind", type=click.Choice(["gate", "cases", "record"]), default="gate")
 def schema(kind: str) -> None:
-    """Print the JSON Schema of gate.yml, or of a case file."""
+    """Print the JSON Schema of gate.yml, of a case file, or of the record."""
+    from gate.store.record_schema import record_schema
     from gate.suite.json_schema import cases_schema, config_schema
 
-    show(json.dumps(config_schema() if kind == "gate" else cases_schema(), indent=1) + "\n")
+    schemas = {"gate": config_schema, "cases": cases_schema, "record": record_schema}
+    show(json.dumps(schemas[kind](), indent=1) + "\n")

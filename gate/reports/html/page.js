@@ -34,6 +34,7 @@ function set(node, attributes) {
 }
 
 const number = (count) => count.toLocaleString("en");
+const heading = (name) => set(make("th", name), { scope: "col" });
 const mark = (outcome) => set(make(`i.mark.${outcome[0]}`), { role: "img", "aria-label": outcome });
 
 // The grid
@@ -76,7 +77,7 @@ function showMore() {
   grid.hidden = !shown;
   more.hidden = shown === matching.length;
   more.textContent = `Show ${number(Math.min(ROWS_AT_A_TIME, matching.length - shown))} more`;
-  const part = matching === rows || matching.length === rows.length ? "" : `${number(matching.length)} of `;
+  const part = matching.length === rows.length ? "" : `${number(matching.length)} of `;
   const all = `${part}${number(rows.length)} ${rows.length === 1 ? "case" : "cases"}, worst first`;
   document.getElementById("count").textContent = !shown ? "No case matches" : more.hidden ? all : `${all}; ${number(shown)} shown`;
   return next;
@@ -110,7 +111,6 @@ function filter() {
 function detail(row) {
   if (row.heldBack) return make("p.quiet", "This case is held back, so reports show its ID and counts only.");
   const about = [
-    row.why && make("p.reason", row.why),
     (row.notes ?? []).map((note) => make("p", note)),
     row.place && make("p.quiet", "Defined in ", make("code", row.place)),
   ];
@@ -121,11 +121,11 @@ function detail(row) {
 function comparison(row) {
   const samples = (column, order) =>
     (row.samples ?? []).filter((each) => each.column === column).sort((a, b) => order.indexOf(a.outcome[0]) - order.indexOf(b.outcome[0]));
-  // Each side opens on the trial that best explains the change. A control with no answer explains nothing.
+  // Each side opens on the trial that best explains the change.
   const earlier = [...samples("control", row.change === "drifted" ? "fpe" : "pfe"), ...samples("baseline", "pfe")];
   const sides = [
-    { heading: "Before", samples: earlier, otherwise: fromBaseline(row) },
-    { heading: "After", samples: samples("candidate", row.change === "errored" ? "efp" : "fpe"), otherwise: withoutSample(row.candidate) },
+    { heading: "Before", samples: earlier, otherwise: (other) => fromBaseline(row, other) },
+    { heading: "After", samples: samples("candidate", row.change === "errored" ? "efp" : "fpe"), otherwise: () => withoutSample(row.candidate) },
     { heading: "Diagnostic", samples: samples("diagnostic", "fpe") },
   ].filter((side) => side.samples.length || side.otherwise);
   const bodies = sides.map(() => make("div"));
@@ -133,7 +133,7 @@ function comparison(row) {
   const draw = () =>
     bodies.forEach((body, index) => {
       const other = index === 1 ? (chosen[0] ?? { output: row.kept }) : chosen[1];
-      body.replaceChildren(make("div", chosen[index] ? trial(chosen[index], other) : sides[index].otherwise));
+      body.replaceChildren(make("div", chosen[index] ? trial(chosen[index], other) : sides[index].otherwise(other)));
     });
   const panels = sides.map((side, index) => {
     const choose = (sample) => {
@@ -147,9 +147,11 @@ function comparison(row) {
 }
 
 function switcher(samples, choose) {
-  if (samples.length < 2) return samples.map((sample) => make("span.outcome", make(`i.mark.${sample.outcome[0]}`), sample.outcome));
+  const edited = samples.some((sample) => sample.definition !== samples[0].definition);
+  const name = (sample) => [make(`i.mark.${sample.outcome[0]}`), sample.outcome, edited && make("code.quiet", sample.definition)];
+  if (samples.length < 2) return samples.map((sample) => make("span.outcome", name(sample)));
   const buttons = samples.map((sample, index) => {
-    const button = set(make("button.outcome", make(`i.mark.${sample.outcome[0]}`), sample.outcome), { type: "button", "aria-pressed": !index });
+    const button = set(make("button.outcome", name(sample)), { type: "button", "aria-pressed": !index });
     button.addEventListener("click", () => {
       for (const each of buttons) each.setAttribute("aria-pressed", each === button);
       choose(sample);
@@ -159,13 +161,13 @@ function switcher(samples, choose) {
   return buttons;
 }
 
-function fromBaseline(row) {
+function fromBaseline(row, other) {
   if (!row.baseline) return make("p.quiet", "No control trial ran, and the baseline has no trial of this case.");
   return [
     make("p.quiet", "No control trial ran. This is what the baseline kept."),
     make("h4", "Outcomes"),
     marks(row.baseline),
-    row.kept && [make("h4", "Output"), text(row.kept)],
+    row.kept && [make("h4", "Output"), text(row.kept, other?.output)],
   ];
 }
 
@@ -197,14 +199,12 @@ function calls(own, others) {
 
 // Marks the words that the other side's text lacks, unless the two have little in common.
 function text(own, other) {
-  const split = (whole) => whole.split(/([\p{L}\p{N}_]+)/u);
-  const pieces = split(own);
-  const theirs = new Set(split(other ?? own));
-  const differs = (piece, index) => index % 2 && !theirs.has(piece);
-  const alike = 4 * pieces.filter(differs).length < pieces.length;
-  const block = make("pre", alike ? pieces.map((piece, index) => (differs(piece, index) ? make("mark", piece) : piece)) : own);
-  block.normalize();
-  return block;
+  const words = (whole) => new Set(whole.match(/[\p{L}\p{N}_]+/gu));
+  const [ours, theirs] = [words(own), words(other ?? "")];
+  const shared = [...ours].filter((word) => theirs.has(word)).length;
+  if (4 * shared <= ours.size + theirs.size) return make("pre", own);
+  const pieces = own.split(/([\p{L}\p{N}_]+)/u);
+  return make("pre", pieces.map((piece) => (ours.has(piece) && !theirs.has(piece) ? make("mark", piece) : piece)));
 }
 
 // The keyboard
@@ -224,7 +224,8 @@ function focusSearch(event) {
 }
 
 grid.tHead.rows[0].append(
-  ...["Case", "Change", ...columns.map((column) => HEADINGS[column]), "Why"].map((heading) => set(make("th", heading), { scope: "col" })),
+  ...["Case", "Change", ...columns.map((column) => HEADINGS[column])].map(heading),
+  heading(rows.some((row) => row.why) ? "Why" : ""),
 );
 grid.addEventListener("keydown", moveFocus);
 document.addEventListener("keydown", focusSearch);

@@ -11,12 +11,12 @@ from typing import get_args
 import jinja2
 from markupsafe import Markup
 
-from gate.model.record import Record, Version
-from gate.model.text import as_text
+from gate.model.record import Record
 from gate.model.trial import Trial
 from gate.model.workflow import Stage
 from gate.reports import phrases
 from gate.reports.escape import visible
+from gate.reports.html.provenance import describe_provenance
 from gate.reports.html.rows import case_rows
 from gate.reports.html.samples import choose_samples
 from gate.reports.selection import by_change, worst_first
@@ -31,7 +31,8 @@ def render_html(record: Record, trials: Iterable[Trial]) -> str:
     return _template().render(
         record=record,
         phrases=phrases,
-        version_facts=_version_facts,
+        provenance=record.provenance and describe_provenance(record.provenance),
+        commands=[step for step in phrases.commands(record) if step[1].isprintable()],
         changes={change: len(ids) for change, ids in by_change(cases).items()},
         stages={stage: stages[stage] for stage in get_args(Stage) if stages[stage]},
         left_out=len(left_out),
@@ -43,7 +44,7 @@ def render_html(record: Record, trials: Iterable[Trial]) -> str:
 
 
 def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return files("gate.reports.html").joinpath(name).read_text(encoding="utf-8")
 
 
 def _template() -> jinja2.Template:
@@ -55,7 +56,7 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    environment.filters |= {"prose": _prose, "as_text": as_text, "number": "{:,}".format}
+    environment.filters |= {"prose": _prose, "sentence": phrases.sentence, "number": "{:,}".format}
     return environment.from_string(_asset("page.html"))
 
 
@@ -68,18 +69,6 @@ def _prose(text: str) -> Markup:
         Markup("<code>{}</code>").format(piece) if number % 2 else piece
         for number, piece in enumerate(pieces)
     )
-
-
-def _version_facts(version: Version) -> dict[str, str | None]:
-    commit = version.commit and version.commit + (", with uncommitted changes" if version.modified else "")
-    return {
-        "Commit": commit,
-        "Configuration": version.config,
-        "Variant": version.variant,
-        **{f"target.{key}": as_text(value) for key, value in version.target.items() if value is not None},
-        **{f"Hash of {name}": digest for name, digest in version.hashes.items()},
-        **{f"File {path}": name for path, name in version.files.items()},
-    }
 
 
 def _content_policy(style: str, script: str) -> str:

@@ -30,20 +30,17 @@ def choose_samples(
     cases: Sequence[CaseResult], trials: Iterable[Trial]
 ) -> tuple[dict[str, Samples], set[str]]:
     """A case's first trial of each kind, and the cases that had no room. The last cases give way first."""
-    order = [case.id for case in cases if not case.held_back]
-    kept: dict[str, Samples] = {case: {} for case in order}
-    left_out: set[str] = set()
-    size = 0
+    kept: dict[str, Samples] = {case.id: {} for case in cases if not case.held_back}
+    wanted, detailed, size = set(kept), set(), 0
     for trial in filter(_has_detail, trials):
+        detailed.add(trial.case)
         samples, kind = kept.get(trial.case), (column_of(trial), trial.hash, trial.outcome)
         if samples is not None and kind not in samples:
             samples[kind] = _sample(trial)
             size += _size(samples[kind])
         while size > ROOM:
-            last, dropped = kept.popitem()
-            size -= sum(map(_size, dropped.values()))
-            left_out.add(last)
-    return kept, left_out
+            size -= sum(map(_size, kept.popitem()[1].values()))
+    return kept, (wanted & detailed) - kept.keys()
 
 
 def _has_detail(trial: Trial) -> bool:
@@ -58,17 +55,18 @@ def _size(sample: Sample) -> int:
 def _sample(trial: Trial) -> Sample:
     return {
         "column": column_of(trial),
+        "definition": trial.hash[:6],
         "outcome": trial.outcome,
         "facts": visible(" · ".join(_facts(trial))),
         "error": trial.error and visible_lines(trial.error.message),
-        "checks": checks(trial.grades),
+        "checks": [_check(grade) for grade in trial.grades],
         "output": trial.output and visible_lines(trial.output),
         "calls": [_call(call) for call in trial.tool_calls],
     }
 
 
-def checks(grades: Sequence[Grade]) -> list[tuple[str, str, str]]:
-    return [(grade.outcome, visible(grade.check), visible_lines(grade.reason)) for grade in grades]
+def _check(grade: Grade) -> list[str]:
+    return [grade.outcome, visible(grade.check), visible_lines(grade.reason)]
 
 
 def _call(call: ToolCall) -> list[str | None]:
