@@ -95,6 +95,17 @@ def test_a_reviewer_finds_a_regression_and_compares_its_tool_calls(project, brow
     assert browser.complaints == []
 
 
+def test_against_a_variant_before_is_that_variants_trial(project, browser):
+    shutil.copytree(REPOSITORY / "cases/reservo", project.root, dirs_exist_ok=True)
+    project.check("--variant", "v4", "--against", "v2", "--html", "page.html")
+    browser.open(project.root / "page.html")
+
+    browser.click(IDS)
+
+    assert "variant v2" in browser.texts(BEFORE)[0]
+    assert browser.texts(".outcome") == ["pass", "fail"]
+
+
 def test_with_no_control_before_is_what_the_baseline_kept(project, browser):
     project.suite([{"id": "a", "input": "it ships on Monday", "expect": {"contains": "Monday"}}])
     project.record()

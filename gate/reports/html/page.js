@@ -122,7 +122,9 @@ function comparison(row) {
   const samples = (column, order) =>
     (row.samples ?? []).filter((each) => each.column === column).sort((a, b) => order.indexOf(a.outcome[0]) - order.indexOf(b.outcome[0]));
   // Each side opens on the trial that best explains the change.
-  const earlier = [...samples("control", row.change === "drifted" ? "fpe" : "pfe"), ...samples("baseline", "pfe")];
+  const control = samples("control", row.change === "drifted" ? "fpe" : "pfe");
+  const isNew = (sample) => !control.some((each) => each.outcome === sample.outcome);
+  const earlier = [...control, ...samples("baseline", "pfe").filter(isNew)];
   const sides = [
     { heading: "Before", samples: earlier, otherwise: (other) => fromBaseline(row, other) },
     { heading: "After", samples: samples("candidate", row.change === "errored" ? "efp" : "fpe"), otherwise: () => withoutSample(row.candidate) },
