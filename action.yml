@@ -6,7 +6,7 @@ branding:
 
 inputs:
   mode:
-    description: check, compare, record or comment.
+    description: check, compare, record, merge or comment.
     default: check
   config:
     description: The suite's gate.yml, from the workspace.
@@ -18,11 +18,15 @@ inputs:
   baseline:
     description: In mode compare, the results before, read from the base. One file or glob a line.
   candidate:
-    description: In mode compare, the results now. In mode comment, the saved records. One file or glob a line.
+    description: In mode compare, the results now. In modes merge and comment, the saved records. One file or glob a line.
   threshold:
     description: In mode compare, the least score that passes, such as 0.8 or SCORER=0.8. One a line.
   setup:
     description: Shell commands that install the target's dependencies.
+  changed:
+    description: If true, run only the cases that the change can have touched.
+  shard:
+    description: Run one part of the suite, such as 2/4. A job in mode merge then gives the verdict.
   name:
     description: The comment's title, in place of the suite's name. Steps with different names get different comments.
   report-only:

@@ -18,7 +18,7 @@ _NOWHERE = "http://127.0.0.1:9"
 
 
 @pytest.fixture(autouse=True)
-def sealed_environment(monkeypatch):
+def sealed_environment(monkeypatch, tmp_path_factory):
     """No test sees the caller's keys or git settings, and every address is on loopback."""
     for name in filter(_OUTSIDE_INFLUENCE.match, list(os.environ)):
         monkeypatch.delenv(name)
@@ -26,6 +26,7 @@ def sealed_environment(monkeypatch):
         monkeypatch.setenv(name, _NOWHERE)
     for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"):
         monkeypatch.setenv(name, os.devnull)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
     for role in ("AUTHOR", "COMMITTER"):
         monkeypatch.setenv(f"GIT_{role}_NAME", "Test")
         monkeypatch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")

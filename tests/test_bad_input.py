@@ -19,7 +19,7 @@ FAULTS = [
     ),
     ("gate.yml", GATE + "policy:\n  tolerence: 1\n", "line 4, policy.tolerence", "`tolerance`?"),
     ("gate.yml", GATE + "policy: {tolerance: -1}\n", "`-1` is not a tolerance", "2%"),
-    ("gate.yml", GATE + "policy: {margin: 5}\n", "would allow any drop", '"5%"'),
+    ("gate.yml", GATE + "policy: {margin: 5}\n", "too large to be a share", '"5%"'),
     ("gate.yml", GATE + "concurrency: 0\n", "`concurrency` cannot be 0", "greater than 0"),
     ("gate.yml", GATE + "timeout: soon\n", '`timeout` cannot be "soon"', "number"),
     (

@@ -44,5 +44,5 @@ def of_bad_input(error: InputError) -> Annotation:
 def _of_case(case: CaseResult, level: Level) -> Annotation:
     blamed = case.regression or case.violation or case.gap
     title = f"{shorten(case.id, 80)} {phrases.label(case)}"
-    message = case.why or phrases.evidence(case) or case.change
+    message = phrases.why(case) or phrases.evidence(case) or case.change
     return Annotation(level if blamed else "warning", message, title, case.file, case.line)

@@ -18,7 +18,7 @@ def judge(job: Job, make_record: Callable[[Job, Plan], Record]) -> Outcome:
         record = make_record(job, plan)
     except GitError as error:
         record = Outcome.unfinished(str(error)).record
-    if plan.merged or not turns_on_sign_offs(record):
+    if plan.merged or job.inputs.part or not turns_on_sign_offs(record):
         return Outcome(record)
     try:
         sign_offs = _sign_offs(job, plan)

@@ -29,7 +29,7 @@ def deliver(job: Job, outcome: Outcome) -> int:
         job.step.log(outcome.log or render_terminal(record))
     for annotation in annotations(outcome, blocks=exit_code != 0):
         job.step.annotate(annotation)
-    if pull := job.event.payload.pull_request:
+    if (pull := job.event.payload.pull_request) and not record.part:
         post(job, pull.number, record, markdown, run=job.event.run)
     return exit_code
 
@@ -42,6 +42,7 @@ def _stamped(job: Job, outcome: Outcome) -> SavedRecord:
         "notes": tuple(map(mask, record.notes)),
         "head_commit": job.event.head,
         "source": job.inputs.source,
+        "part": job.inputs.part,
     }
     return SavedRecord.model_construct(**dict(record) | about)
 

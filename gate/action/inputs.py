@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, fields
 from gate.decide.compare import AUTO
 from gate.errors import InputError, suggest
 from gate.model.policy import TOLERANCE_FIX, read_tolerance
+from gate.model.sharding import SHARD_FIX, read_shard
 
 _USED_BY = {
-    "check": ("variant", "tolerance", "setup"),
+    "check": ("variant", "tolerance", "setup", "changed", "shard"),
+    "merge": ("variant", "tolerance", "candidate"),
     "compare": ("tolerance", "baseline", "candidate", "threshold"),
     "record": ("variant", "setup"),
     "comment": ("candidate",),
@@ -28,6 +30,8 @@ class Inputs:
     candidate: str = ""
     threshold: str = ""
     setup: str = ""
+    changed: str = ""
+    shard: str = ""
     name: str = ""
     report_only: str = "false"
     github_token: str = field(default="", repr=False)
@@ -45,8 +49,11 @@ class Inputs:
     def validate(self) -> None:
         if self.mode not in _USED_BY:
             raise bad_input("mode", f"there is no mode `{self.mode}`", suggest(self.mode, _USED_BY))
-        if self.report_only.lower() not in ("true", "false"):
-            raise bad_input("report-only", f"it cannot be `{self.report_only}`", "Write true or false.")
+        for name, flag in (("report-only", self.report_only), ("changed", self.changed or "false")):
+            if flag.lower() not in ("true", "false"):
+                raise bad_input(name, f"it cannot be `{flag}`", "Write true or false.")
+        if self.shard and read_shard(self.shard) is None:
+            raise bad_input("shard", f"`{self.shard}` is not a shard", SHARD_FIX)
         if self.tolerance and self.allowed is None:
             raise bad_input("tolerance", f"`{self.tolerance}` is not a tolerance", TOLERANCE_FIX)
         for name in ("baseline", "candidate"):
@@ -67,14 +74,19 @@ class Inputs:
         return AUTO if (self.mode, self.tolerance) == ("compare", AUTO) else read_tolerance(self.tolerance)
 
     @property
+    def part(self) -> str:
+        """The shard that the step runs, if any. It leaves the comment and the sign-offs to the merge."""
+        return self.shard if self.mode == "check" else ""
+
+    @property
     def only_reports(self) -> bool:
         return self.report_only.lower() == "true"
 
     @property
     def source(self) -> str:
         """What tells this step from the others on a pull request, before any file is read."""
-        files = lines(f"{self.baseline}\n{self.candidate}") or [self.config]
-        words = [self.name] if self.name else [os.path.normpath(file) for file in files]
+        files = lines(f"{self.baseline}\n{self.candidate}") if self.mode != "merge" else []
+        words = [self.name] if self.name else [os.path.normpath(file) for file in files or [self.config]]
         return " ".join(filter(None, (*words, self.variant)))
 
 

@@ -13,7 +13,7 @@ from gate.action.deliver import deliver
 from gate.action.event import Event
 from gate.action.inputs import Inputs
 from gate.action.job import Job, Outcome, read_patience
-from gate.action.modes import check, comment, compare, record
+from gate.action.modes import check, comment, compare, merge, record
 from gate.action.posting import announce
 from gate.action.sandbox import sandbox
 from gate.action.step import Step
@@ -21,7 +21,7 @@ from gate.errors import GitError, InputError
 from gate.model.record import BAD_INPUT_EXIT_CODE
 from gate.store.journal import Journal
 
-_MODES = {"check": check.run, "compare": compare.run, "record": record.run}
+_MODES = {"check": check.run, "compare": compare.run, "merge": merge.run, "record": record.run}
 
 
 def run_step() -> int:

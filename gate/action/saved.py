@@ -4,7 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from gate.files.disk import write_atomically
+from gate.action.inputs import lines
+from gate.errors import InputError
+from gate.files.disk import DiskTree, write_atomically
+from gate.files.json_reader import parse_json
+from gate.files.own import has_version, record_from
+from gate.files.text import decode
 from gate.model.hashing import digest
 from gate.model.record import Record
 from gate.store.journal import Journal
@@ -12,6 +17,8 @@ from gate.store.record import save_record
 
 FOLDER = "flipgate-records"
 """Not a hidden one, which actions/upload-artifact would skip."""
+FIX = f"Upload the folder `{FOLDER}` from the run that judged the change, and download it before this step."
+_MOST_BYTES = 100_000_000
 
 
 class SavedRecord(Record):
@@ -19,6 +26,8 @@ class SavedRecord(Record):
     """The commit that was judged, as its author pushed it."""
     source: str
     """What tells the step from the others of the same commit."""
+    part: str = ""
+    """The shard that the step was to run."""
 
 
 def slug(text: str) -> str:
@@ -30,7 +39,7 @@ def slug(text: str) -> str:
 def save(workspace: Path, record: SavedRecord, journal: Journal) -> str:
     """Returns the path from the workspace, which is the same inside and outside the container."""
     folder = workspace / FOLDER
-    ignore, file = folder / ".gitignore", folder / f"{slug(record.source)}.json"
+    ignore, file = folder / ".gitignore", folder / f"{slug(f'{record.source} {record.part}'.strip())}.json"
     for path in (folder, ignore, file):
         if path.is_symlink():  # a pull request's link must not steer what root writes
             path.unlink()
@@ -42,3 +51,24 @@ def save(workspace: Path, record: SavedRecord, journal: Journal) -> str:
         for path in (folder, ignore, file):
             os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
     return file.relative_to(workspace).as_posix()
+
+
+def saved_files(workspace: Path, patterns: str) -> list[str]:
+    """Those that the input `candidate` names, or else all in the folder."""
+    disk = DiskTree(workspace)
+    return list(
+        dict.fromkeys(
+            file for pattern in lines(patterns) or [f"{FOLDER}/**/*.json"] for file in disk.find(pattern)
+        )
+    )
+
+
+def load(path: str) -> SavedRecord:
+    file = Path(path)
+    if file.is_symlink() or file.stat().st_size > _MOST_BYTES:
+        raise InputError(file=path, problem=f"it is a link, or over {_MOST_BYTES // 10**6} MB", fix=FIX)
+    document = parse_json(decode(file.read_bytes(), path), path)
+    if not has_version(document) or "head_commit" not in document.value:
+        raise InputError(file=path, problem="it is not a record that the action saved", fix=FIX)
+    record_from(document)  # refuses a newer format
+    return document.validate(SavedRecord, document.value)

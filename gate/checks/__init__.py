@@ -4,7 +4,8 @@ from gate.checks.base import Expectation
 from gate.checks.data import FinalState, IsJson, JsonSubset
 from gate.checks.function import PythonCheck
 from gate.checks.judge import Rubric
-from gate.checks.limits import MaxCost, MaxLatency
+from gate.checks.limits import MaxCalls, MaxCost, MaxLatency
+from gate.checks.negation import Not
 from gate.checks.numbers import Number
 from gate.checks.patterns import NotRegex, Regex
 from gate.checks.schemas import OutputSchema, ToolSchemas
@@ -17,6 +18,7 @@ from gate.checks.tools import (
     ToolsInclude,
     ToolsInOrder,
 )
+from gate.checks.workflow import Extracted, Fields, ForbiddenEffects, Rejected, RequiredRules, RequiredSources
 
 CHECKS: dict[str, type[Expectation]] = {
     check.key: check
@@ -40,6 +42,14 @@ CHECKS: dict[str, type[Expectation]] = {
         LastToolResult,
         ToolSchemas,
         FinalState,
+        Fields,
+        Extracted,
+        RequiredSources,
+        RequiredRules,
+        Rejected,
+        ForbiddenEffects,
+        Not,
+        MaxCalls,
         MaxCost,
         MaxLatency,
         PythonCheck,

@@ -1,6 +1,6 @@
 """Grading one answer by all of a case's checks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from gate.checks.judge import Judge, Rubric
 from gate.checks.paths import ABSENT, Steps, show_path, value_at
 from gate.checks.values import as_data
 from gate.model.answer import Answer
-from gate.model.case import Case
+from gate.model.case import Case, CheckSpec
 from gate.model.judge import JudgeSettings
 from gate.model.text import quote
 from gate.model.trial import Grade, Outcome
@@ -38,7 +38,11 @@ class Task(NamedTuple):
 
 
 def tasks(case: Case, kind: type[Expectation] = Expectation) -> Iterator[Task]:
-    for name, settings in case.checks:
+    return tasks_of(case.checks, kind)
+
+
+def tasks_of(checks: Iterable[CheckSpec], kind: type[Expectation] = Expectation) -> Iterator[Task]:
+    for name, settings in checks:
         if issubclass(CHECKS[name], kind):
             own = {key: value for key, value in settings.items() if key != "at"}
             path = settings.get("at")

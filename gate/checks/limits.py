@@ -1,10 +1,10 @@
 """Limits on what one trial may take."""
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from gate.checks.base import Check
 from gate.model.answer import Answer
-from gate.model.text import dollars
+from gate.model.text import counted, dollars
 from gate.model.trial import Grade
 
 
@@ -37,3 +37,16 @@ class MaxLatency(Check):
         if answer.latency_ms <= self.ms:
             return Grade.passed()
         return Grade.failed(f"expected at most {self.ms:,g} ms, took {answer.latency_ms:,.0f} ms")
+
+
+class MaxCalls(Check):
+    """`max_calls`: the target may call its model this often. With 0, it must answer without it."""
+
+    key = "max_calls"
+    reads_output = False
+    calls: NonNegativeInt
+
+    def grade(self, answer: Answer) -> Grade:
+        if answer.usage.calls <= self.calls:
+            return Grade.passed()
+        return Grade.failed(f"expected at most {counted(self.calls, 'model call')}, got {answer.usage.calls}")

@@ -6,7 +6,7 @@ from gate import __version__
 from gate.cli.baselines import accept, import_results, record
 from gate.cli.calibrate import calibrate
 from gate.cli.github import github
-from gate.cli.judging import check, compare
+from gate.cli.judging import check, compare, merge, plan
 from gate.cli.options import Gate
 from gate.cli.starting import init, schema
 
@@ -20,5 +20,5 @@ def main() -> None:
     """
 
 
-for command in (init, record, check, compare, accept, import_results, calibrate, schema, github):
+for command in (init, record, check, plan, compare, merge, accept, import_results, calibrate, schema, github):
     main.add_command(command)

@@ -11,6 +11,7 @@ from gate.cli.options import (
     FILE,
     config_option,
     json_option,
+    resume_option,
     show,
     threshold_option,
     variant_option,
@@ -24,8 +25,9 @@ from gate.cli.options import (
 @variant_option
 @click.option("--trials", type=click.IntRange(min=1), help="Trials a case, in place of trials.baseline.")
 @click.option("--output", type=FILE, help="Write the baseline here, and leave the suite's own alone.")
+@resume_option
 @json_option
-def record(json_file: Path | None, **options: Any) -> None:
+def record(json_file: Path | None, resume: bool, **options: Any) -> None:
     """Run the cases, or those named, and write the baseline."""
     from gate.cli.progress import choose_progress
     from gate.files.disk import display_path
@@ -33,6 +35,7 @@ def record(json_file: Path | None, **options: Any) -> None:
     from gate.pipeline import record as pipeline
     from gate.pipeline.benches import Surroundings
     from gate.pipeline.outputs import ReportFiles
+    from gate.pipeline.resume import Saving
     from gate.reports.terminal import render_recording
     from gate.store.journal import Journal
 
@@ -40,7 +43,8 @@ def record(json_file: Path | None, **options: Any) -> None:
     files.require_writable()
     with Journal() as journal:
         done = pipeline.record(
-            pipeline.RecordOptions(**options), Surroundings(journal, progress=choose_progress())
+            pipeline.RecordOptions(**options),
+            Surroundings(journal, progress=choose_progress(), saving=Saving(resume, files.paths)),
         )
         files.write(done.record, journal)
     file = display_path(done.file)

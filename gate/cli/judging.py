@@ -1,18 +1,20 @@
 """The commands that give a verdict."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from gate.cli.check_options import check_options, read_check_options, tolerance_option
 from gate.cli.options import (
+    FILE,
     ManyValues,
     ToleranceType,
-    config_option,
     report_options,
+    resume_option,
     show,
     threshold_option,
-    variant_option,
     wants_colour,
 )
 
@@ -22,31 +24,52 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@config_option
-@click.option("--base", metavar="REF", help="The commit to compare with. [default: the merge base]")
-@variant_option
-@click.option(
-    "--against", metavar="NAME", help="Compare with this variant, run live, and not with the baseline."
-)
-@click.option(
-    "--tolerance", type=ToleranceType(), help='Regressions allowed, such as 1 or "2%". Overrides the policy.'
-)
+@check_options
 @click.option("--fail-fast", is_flag=True, help="Stop as soon as the verdict is fail.")
+@click.option("--diagnose", is_flag=True, help="Run failed cases again with their known_context.")
+@resume_option
 @report_options
-def check(files: "ReportFiles", **options: Any) -> None:
-    """Run the cases, and judge them against the baseline."""
+def check(files: "ReportFiles", resume: bool, **options: Any) -> None:
+    """Run the cases, or those named, and judge them against the baseline."""
     from gate.cli.progress import choose_progress
     from gate.pipeline import check as pipeline
     from gate.pipeline.benches import Surroundings
+    from gate.pipeline.resume import Saving
     from gate.store.journal import Journal
 
-    if options["base"] and options["against"]:
-        raise click.UsageError("--base and --against each name what to compare with. Give one of them.")
     with Journal() as journal:
-        record = pipeline.check(
-            pipeline.CheckOptions(**options), Surroundings(journal, progress=choose_progress())
-        )
+        around = Surroundings(journal, progress=choose_progress(), saving=Saving(resume, files.paths))
+        record = pipeline.check(read_check_options(options), around)
         files.write(record, journal)
+    _finish(record)
+
+
+@click.command()
+@check_options
+@click.option("--fail-fast", "--diagnose", is_flag=True, hidden=True, expose_value=False)
+@click.option("--json", "json_file", type=FILE, help="Write the plan to this file.")
+def plan(json_file: Path | None, **options: Any) -> None:
+    """Show what a check would run, with its calls and cost. It runs nothing."""
+    from gate.files.disk import write_atomically
+    from gate.pipeline import plan as pipeline
+    from gate.reports.plan import render_plan
+
+    made = pipeline.plan(read_check_options(options))
+    if json_file:
+        write_atomically(json_file, [made.model_dump_json(indent=1), "\n"])
+    show(render_plan(made))
+
+
+@click.command()
+@click.argument("shards", metavar="FILE...", nargs=-1, required=True)
+@tolerance_option
+@report_options
+def merge(files: "ReportFiles", shards: tuple[str, ...], tolerance: int | str | None) -> None:
+    """Give one verdict from the --json files of shards."""
+    from gate.pipeline import merge as pipeline
+
+    record = pipeline.merge(shards, tolerance)
+    files.write(record)
     _finish(record)
 
 

@@ -26,6 +26,7 @@ config_option = click.option(
 )
 variant_option = click.option("--variant", metavar="NAME", help="Run this variant of the target.")
 json_option = click.option("--json", "json_file", type=FILE, help="Write the record to this file.")
+resume_option = click.option("--resume", is_flag=True, help="Go on from the trials of an unfinished run.")
 threshold_option = click.option(
     "--threshold",
     "thresholds",

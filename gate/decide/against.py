@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from gate.decide.entries import make_entry
 from gate.decide.ledger import Ledger
-from gate.decide.recording import make_entry, recorded
+from gate.decide.recording import recorded
 from gate.decide.step import next_step
 from gate.model.exam import Exam
 from gate.model.record import Record
@@ -15,7 +16,7 @@ def next_step_against(exam: Exam, ledger: Ledger, stopped: str | None = None) ->
     recordings = recorded(ledger, {case.id: case.hash for case in exam.cases}, "control")
     if fault := ledger.control_fault:
         stopped = stopped or f"the other variant cannot answer: {fault.message}"
-    needs = [request for series in recordings.values() for request in series.up_to(exam.screens)]
+    needs = [request for case in exam.cases for request in recordings[case.id].up_to(exam.screens_of(case))]
     if needs and not stopped:
         return needs
     cases = tuple(
@@ -24,4 +25,4 @@ def next_step_against(exam: Exam, ledger: Ledger, stopped: str | None = None) ->
     )
     unanswered = sum(not case.history for case in cases)
     gaps = (f"the other variant has no answer for {counted(unanswered, 'case')}",) if unanswered else ()
-    return next_step(replace(exam, cases=cases, gaps=gaps), ledger, stopped)
+    return next_step(replace(exam, cases=cases, gaps=(*exam.gaps, *gaps)), ledger, stopped)

@@ -10,7 +10,7 @@ from gate.model.exam import Exam
 from gate.model.paths import matches
 from gate.model.trial import Request
 
-_CANARIES = 3
+CANARIES = 3
 
 PYTHON_DEPENDENCIES = (
     "*requirements*.txt",
@@ -93,6 +93,6 @@ def vet_control(exam: Exam, ledger: Ledger) -> tuple[str | None, list[Request]]:
     if not canaries:
         return None, []
     tried = sum(len(canary.trials) for canary in canaries)
-    if tried >= _CANARIES:
+    if tried >= CANARIES:
         return "the base's checkout fails even the cases that the candidate passes", []
     return None, next(islice(cycle(canaries), tried, None)).more(1)

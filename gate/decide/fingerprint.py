@@ -3,29 +3,37 @@
 import posixpath
 from collections.abc import Collection, Iterable
 
+from pydantic import JsonValue
+
 from gate.decide.control import is_dependency_file
 from gate.model.hashing import digest
 from gate.model.paths import Snapshot, join, matches
 from gate.model.suite import Suite
 
 # A longer list would crowd the baseline. Hashing every file is coarser, and as safe.
-_MOST_FILES_LISTED = 200
+_MOST_FILES_LISTED = 2000
 
 
 def fingerprint(suite: Suite, variant: str | None, files: Collection[str] | None, snapshot: Snapshot) -> str:
-    """`files` are relative to gate.yml. None stands for every file that is not ignored."""
-    exam = {*suite.exam_files, suite.baseline_path}
+    return digest({"target": target_settings(suite, variant), "files": contents(suite, files, snapshot)})
+
+
+def target_settings(suite: Suite, variant: str | None) -> dict[str, JsonValue]:
+    return suite.targets[variant].model_dump(mode="json", exclude_defaults=True, by_alias=True)
+
+
+def contents(suite: Suite, files: Collection[str] | None, snapshot: Snapshot) -> dict[str, str]:
+    """The hash of each file, by its path from gate.yml. None stands for every file that is not ignored."""
     if files is None:
-        ignored = ignore_patterns(suite)
+        # Other suites' baselines too, or two suites would keep putting each other behind.
+        ignored = [*ignore_patterns(suite), "**/baseline.json"]
+        exam = {*suite.exam_files, suite.baseline_path}
         read = {path for path in snapshot if path not in exam and not matches(path, ignored)}
     else:
         read = {*files_read(suite, files, snapshot), *_dependency_files(suite, snapshot)} - {
             suite.baseline_path
         }
-    folder = suite.folder or "."
-    contents = {posixpath.relpath(path, folder): snapshot[path] for path in read}
-    settings = suite.targets[variant].model_dump(mode="json", exclude_defaults=True, by_alias=True)
-    return digest({"target": settings, "files": contents})
+    return {posixpath.relpath(path, suite.folder or "."): snapshot[path] for path in sorted(read)}
 
 
 def files_read(suite: Suite, files: Collection[str], paths: Iterable[str]) -> list[str]:
@@ -47,8 +55,12 @@ def files_to_list(suite: Suite, read: Collection[str] | None, snapshot: Snapshot
 
 
 def ignore_patterns(suite: Suite) -> list[str]:
-    """`ignore` is relative to gate.yml, or with a leading slash to the repository's root."""
-    patterns = [f"{pattern}**" if pattern.endswith("/") else pattern for pattern in suite.config.ignore]
+    return tree_patterns(suite, suite.config.ignore)
+
+
+def tree_patterns(suite: Suite, written: Iterable[str]) -> list[str]:
+    """A pattern is relative to gate.yml, or with a leading slash to the repository's root."""
+    patterns = [f"{pattern}**" if pattern.endswith("/") else pattern for pattern in written]
     return [pattern[1:] if pattern.startswith("/") else join(suite.folder, pattern) for pattern in patterns]
 
 

@@ -10,7 +10,7 @@ from gate.model.exam import Exam, ExamCase
 from gate.model.record import Change
 from gate.model.trial import Phase
 
-_PASSES_TO_CONFIRM_A_FIX = 2
+PASSES_TO_CONFIRM_A_FIX = 2
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,9 @@ class Follower:
 
     def _run_and_show(self, case: ExamCase, definition: str, change: Change) -> Finding:
         screen = self.ledger.series(case.id, definition, "candidate", "screen")
-        if len(screen.answers) >= self.exam.screens:
+        if len(screen.answers) >= self.exam.screens_of(case):
             return Finding(change)
-        return Finding("errored" if screen.trials else "untested", screen.up_to(self.exam.screens))
+        return Finding("errored" if screen.trials else "untested", screen.up_to(self.exam.screens_of(case)))
 
     def _with_edit(self, case: ExamCase, as_defined_on_base: Finding) -> Finding:
         edit = self._run_and_show(case, case.edited_hash or case.hash, "edited")
@@ -59,12 +59,14 @@ class Follower:
     def _against_baseline(self, case: ExamCase) -> Finding:
         screen = self._candidate(case, "screen")
         answers = screen.answers
-        if len(answers) < self.exam.screens:
+        if len(answers) < self.exam.screens_of(case):
             if screen.stuck:
                 return judge_crash(screen, self._control(case, "confirm"), standard=self.standard)
             suspect = bool(screen.last_errors) and screen.last_errors[-1].blameable
             return Finding(
-                "errored" if screen.trials else "untested", screen.up_to(self.exam.screens), suspect=suspect
+                "errored" if screen.trials else "untested",
+                screen.up_to(self.exam.screens_of(case)),
+                suspect=suspect,
             )
         if 2 * sum(answers) > len(answers):
             return self._passed(case, answers)
@@ -78,7 +80,7 @@ class Follower:
         reruns = self._candidate(case, "confirm")
         if not all(reruns.answers):
             return Finding("unstable")
-        if len(answers) + len(reruns.answers) > _PASSES_TO_CONFIRM_A_FIX:
+        if len(answers) + len(reruns.answers) > PASSES_TO_CONFIRM_A_FIX:
             return Finding("fixed")
         if reruns.stuck:
             return Finding("errored")

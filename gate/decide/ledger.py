@@ -64,6 +64,8 @@ class Ledger:
         self.trials.append(trial)
         key = (trial.case, trial.hash, trial.side, trial.phase)
         self._series.setdefault(key, Series(key)).add(trial)
+        if trial.phase == "diagnose":  # it never bears on the verdict
+            return
         self._by_case.setdefault((trial.case, trial.side), []).append(trial)
         lasting = trial.error if trial.error and trial.error.lasting else None
         if trial.side == "candidate":

@@ -1,32 +1,70 @@
-"""Limits on the cost and latency of the suite as a whole."""
+"""Limits on the cost and latency of the suite as a whole: absolute, or against the baseline."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from gate.decide.ledger import Ledger
 from gate.model.exam import Exam
+from gate.model.policy import SuiteLimits
 from gate.model.text import counted, dollars
+from gate.model.trial import Trial
 
 
-def check_limits(exam: Exam, ledger: Ledger) -> tuple[list[str], list[str]]:
-    """The limits that are broken, and those that cannot be judged. Each case counts once."""
-    limits = exam.policy.limits
-    if limits.cost_usd is None and limits.latency_p95_ms is None:
-        return [], []
+@dataclass
+class Limits:
+    """Reasons, for `fail`, `incomplete` and `review`."""
+
+    broken: list[str] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+    unmeasured: list[str] = field(default_factory=list)
+
+
+def check_limits(exam: Exam, ledger: Ledger) -> Limits:
+    """Each case counts once. A shard holds only part of the suite, so it leaves the limits to the merge."""
+    limits, found = exam.policy.limits, Limits()
+    if exam.shard or not limits.model_dump(exclude_none=True):
+        return found
     answered = (trial for trial in ledger.trials if trial.phase == "screen" and trial.outcome != "error")
-    trials = list({trial.case: trial for trial in answered}.values())
-    broken, unknown = [], []
-    if limits.cost_usd is not None:
-        usd = round(math.fsum(trial.usage.usd or 0.0 for trial in trials), 9)
-        unpriced = sum(trial.usage.usd is None for trial in trials)
-        if usd > limits.cost_usd:
-            broken.append(f"the suite cost {dollars(usd)}, over its limit of {dollars(limits.cost_usd)}")
-        elif unpriced:
-            unknown.append(
-                f"the suite has a cost limit, but the cost of {counted(unpriced, 'case')} is unknown"
-            )
+    trials = {trial.case: trial for trial in sorted(answered, key=lambda trial: -trial.index)}
+    _check_absolute(limits, list(trials.values()), found)
+    pairs = [(case.entry, trials[case.id]) for case in exam.cases if case.entry and case.id in trials]
+    _check_rise("cost", limits.cost_rise, [(entry.usd, _usd(trial)) for entry, trial in pairs], found)
+    _check_rise(
+        "latency", limits.latency_rise, [(entry.ms, trial.latency_ms) for entry, trial in pairs], found
+    )
+    unpriced = sum(_usd(trial) is None for trial in trials.values())
+    if unpriced and (limits.cost_usd, limits.cost_rise) != (None, None):
+        found.unknown.append(
+            f"the suite has a cost limit, but the cost of {counted(unpriced, 'case')} is unknown"
+        )
+    return found
+
+
+def _usd(trial: Trial) -> float | None:
+    return trial.usage.usd if trial.usage.calls else trial.usage.usd or 0.0
+
+
+def _check_absolute(limits: SuiteLimits, trials: Sequence[Trial], found: Limits) -> None:
+    usd = round(math.fsum(trial.usage.usd or 0.0 for trial in trials), 9)
+    if limits.cost_usd is not None and usd > limits.cost_usd:
+        found.broken.append(f"the suite cost {dollars(usd)}, over its limit of {dollars(limits.cost_usd)}")
     latencies = sorted(trial.latency_ms for trial in trials if trial.latency_ms is not None)
-    if limits.latency_p95_ms is not None and latencies:
-        p95 = latencies[math.ceil(0.95 * len(latencies)) - 1]
-        if p95 > limits.latency_p95_ms:
-            broken.append(f"p95 latency is {p95:,.0f} ms, over its limit of {limits.latency_p95_ms:,g} ms")
-    return broken, unknown
+    p95 = latencies[math.ceil(0.95 * len(latencies)) - 1] if latencies else 0.0
+    if limits.latency_p95_ms is not None and p95 > limits.latency_p95_ms:
+        found.broken.append(f"p95 latency is {p95:,.0f} ms, over its limit of {limits.latency_p95_ms:,g} ms")
+
+
+def _check_rise(
+    name: str, limit: float | None, pairs: Sequence[tuple[float | None, float | None]], found: Limits
+) -> None:
+    if limit is None or not pairs:
+        return
+    known = [(before, now) for before, now in pairs if before is not None and now is not None]
+    before, now = math.fsum(pair[0] for pair in known), math.fsum(pair[1] for pair in known)
+    if all(before is None for before, _ in pairs):
+        # Not a gap: the pull request that records the figures must be able to merge.
+        found.unmeasured.append(f"the baseline holds no {name} to compare with: run `gate record`")
+    elif now > before * (1 + limit) + 1e-12:
+        rise = f"{now / before - 1:.0%}" if before else "from nothing"
+        found.broken.append(f"{name} rose {rise} against the baseline, over its limit of {limit:.0%}")

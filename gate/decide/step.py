@@ -12,9 +12,9 @@ from gate.decide.history import is_reliable, usually_passes
 from gate.decide.ledger import Ledger
 from gate.decide.limits import check_limits
 from gate.decide.verdict import Grounds, conclude
-from gate.decide.whole_suite import judge_suite
+from gate.decide.whole_suite import is_tested, judge_suite
 from gate.model.exam import Exam, ExamCase
-from gate.model.record import Record, SuiteTest
+from gate.model.record import CaseResult, Record, Shard, ShardCase, SuiteTest, Tally
 from gate.model.trial import Fault, Request
 
 ENOUGH_REGRESSIONS = 10
@@ -37,7 +37,11 @@ def next_step(exam: Exam, ledger: Ledger, stopped: str | None = None) -> list[Re
     if progress.needs and not stopped:
         return progress.needs
     results = [case_result(case, finding, exam, ledger) for case, finding in progress.findings]
-    broken_limits, unknown_limits = check_limits(exam, ledger)
+    results += [
+        CaseResult(id=case.id, change="untested", before=Tally.of(case.history), critical=case.critical)
+        for case in exam.left_out
+    ]
+    limits = check_limits(exam, ledger)
     halts = [f"the run stopped: {stopped}"] if stopped and progress.needs else []
     if ledger.lasting_fault and any(result.gap for result in results):
         halts.append(f"the target cannot answer: {ledger.lasting_fault.message}")
@@ -45,16 +49,34 @@ def next_step(exam: Exam, ledger: Ledger, stopped: str | None = None) -> list[Re
         tolerance=exam.tolerance,
         policy=exam.policy,
         suite_test=progress.suite_test,
-        failures=broken_limits,
-        gaps=[*halts, *exam.gaps, *unknown_limits],
-        reviews=exam.reviews,
+        failures=limits.broken,
+        gaps=[*halts, *exam.gaps, *limits.unknown],
+        reviews=[*exam.reviews, *limits.unmeasured],
     )
-    return conclude(results, grounds).model_copy(update={"no_control": progress.no_control})
+    shard = exam.shard and _for_the_merge(exam, exam.shard, grounds)
+    return conclude(results, grounds).model_copy(update={"no_control": progress.no_control, "shard": shard})
+
+
+def _for_the_merge(exam: Exam, shard: Shard, grounds: Grounds) -> Shard:
+    cases = {
+        case.id: ShardCase(
+            hash=case.hash,
+            history=exam.first_recorded(case),
+            usd=case.entry and case.entry.usd,
+            ms=case.entry and case.entry.ms,
+            enriched=case.traits.set == "enriched",
+        )
+        for case in exam.cases
+    }
+    return shard.model_copy(
+        update={"cases": cases, "gaps": tuple(grounds.gaps), "reviews": tuple(grounds.reviews)}
+    )
 
 
 def _assess(exam: Exam, ledger: Ledger) -> _Progress:
     no_control, canaries = vet_control(exam, ledger)
-    standard = Standard(FALSE_ALARM_RATE / _count_suspects(exam, ledger), exam.trials.confirm)
+    shards = exam.shard.count if exam.shard else 1
+    standard = Standard(FALSE_ALARM_RATE / shards / _count_suspects(exam, ledger), exam.trials.confirm)
     follower = Follower(exam, ledger, has_control=no_control is None, standard=standard)
     findings = [(case, follower.follow(case)) for case in exam.cases]
     if ledger.lasting_fault:
@@ -69,11 +91,10 @@ def _assess(exam: Exam, ledger: Ledger) -> _Progress:
     if failed and exam.fail_fast:
         return _Progress(findings, [], no_control)
     needs = canaries or _next_trials(findings, exam, ledger)
-    if needs or failed or exam.suite_acceptance:
+    if needs or failed or exam.suite_acceptance or exam.shard:
         return _Progress(findings, needs, no_control)
 
-    left_out = ("regressed", "accepted", "drifted", "removed", "errored")
-    tested = [case for case, finding in findings if case.history and finding.change not in left_out]
+    tested = [case for case, finding in findings if is_tested(case, finding.change)]
     suite_test, needs = judge_suite(tested, exam, ledger, has_control=no_control is None)
     return _Progress(findings, needs, no_control, suite_test)
 
@@ -104,7 +125,9 @@ def _next_trials(findings: Findings, exam: Exam, ledger: Ledger) -> list[Request
     suspects = sorted((pair for pair in unsettled if pair[1].suspect), key=lambda pair: _likeliest(pair[0]))
     confirmed = sum(finding.change == "regressed" for _, finding in findings)
     cleared = sum(
-        not finding.needs and finding.change != "regressed" and len(ledger.of_case(case.id, "candidate")) > 1
+        not finding.needs
+        and finding.change != "regressed"
+        and len(ledger.of_case(case.id, "candidate")) > exam.screens_of(case)
         for case, finding in findings
     )
     room = max(1, max(ENOUGH_REGRESSIONS, exam.tolerance.allowed + 1) - confirmed) + cleared

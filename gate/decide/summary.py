@@ -1,23 +1,24 @@
 """The parts of a check's record that do not bear on the verdict."""
 
+import math
+from collections.abc import Sequence
+
 from gate.decide.ledger import Ledger
 from gate.decide.rates import compare_rates, count_attempts, total_cost
 from gate.model.config import Allowance
-from gate.model.exam import Exam, ExamCase
-from gate.model.record import CaseResult, Record, Tally
+from gate.model.exam import Exam
+from gate.model.record import Rates, Record, WorkflowTotals
 from gate.model.text import counted
+from gate.model.trial import Trial
 
 
 def summarise(record: Record, exam: Exam, ledger: Ledger, allowance: Allowance, seconds: float) -> Record:
-    def before(case: ExamCase) -> tuple[bool, ...]:
-        live = ledger.series(case.id, case.hash, "control", "record").answers
-        return tuple(live) or case.history[: exam.trials.baseline]
-
-    pairs = (
-        (before(case), ledger.series(case.id, case.hash, "candidate", "screen").answers)
-        for case in exam.cases
-    )
-    summary = {"rates": compare_rates(pairs), "attempts": count_attempts(ledger.trials)}
+    summary = {
+        "rates": _rates(exam, ledger, "representative"),
+        "enriched_rates": _rates(exam, ledger, "enriched"),
+        "attempts": count_attempts(ledger.trials),
+        "workflow": _workflow_totals(ledger.trials),
+    }
     return with_trials(record.model_copy(update=summary), ledger, allowance, seconds)
 
 
@@ -34,9 +35,32 @@ def with_trials(record: Record, ledger: Ledger, allowance: Allowance, seconds: f
     )
 
 
-def untouched(exam: Exam, reason: str) -> Record:
-    """The record of a change that cannot have affected any case."""
-    cases = tuple(
-        CaseResult(id=case.id, change="untested", before=Tally.of(case.history)) for case in exam.cases
+def _rates(exam: Exam, ledger: Ledger, case_set: str) -> Rates | None:
+    return compare_rates(
+        (
+            ledger.series(case.id, case.hash, "control", "record").answers or exam.first_recorded(case),
+            ledger.series(case.id, case.hash, "candidate", "screen").answers,
+        )
+        for case in exam.cases
+        if case.traits.set == case_set
     )
-    return Record(verdict="pass", reasons=(reason,), tolerance=exam.tolerance, cases=cases)
+
+
+def _workflow_totals(trials: Sequence[Trial]) -> WorkflowTotals | None:
+    if not any(trial.stage or trial.needs_person or trial.rejected is not None for trial in trials):
+        return None
+    answered = [trial for trial in trials if trial.phase == "screen" and trial.outcome != "error"]
+    first = {trial.case: trial for trial in sorted(answered, key=lambda trial: -trial.index)}.values()
+    failed, passed = ([trial for trial in first if trial.outcome == outcome] for outcome in ("fail", "pass"))
+    caught = sum(trial.was_caught for trial in failed)
+    accepted = sum(not trial.rejected and not trial.needs_person for trial in passed)
+    priced = all(trial.usage.usd is not None or not trial.usage.calls for trial in first)
+    usd = math.fsum(trial.usage.usd or 0.0 for trial in first)
+    return WorkflowTotals(
+        escaped=len(failed) - caught,
+        caught=caught,
+        rightly_rejected=sum(bool(trial.rejected) for trial in passed),
+        accepted=accepted,
+        need_a_person=sum(trial.needs_person for trial in first),
+        usd_per_accepted=round(usd / accepted, 9) if priced and accepted else None,
+    )

@@ -74,6 +74,10 @@ def _exam_case(
         was_critical=was_critical,
         demoted=demoted,
         entry=entry if old else None,
+        traits=defined.traits._replace(split="held_back")
+        if new and new.traits.split == "held_back"
+        else defined.traits,
+        also_depends_on=new.traits.depends_on if new else (),
         file=new.file if new else None,
         line=new.line if new else None,
     )
@@ -120,12 +124,23 @@ def review_reasons(base: Rules, candidate: Rules, weakened: list[str]) -> Iterat
 def _flat(rules: Rules) -> dict[str, object]:
     sections = {"policy": rules.policy.model_dump(), "trials": rules.trials.model_dump()}
     flat = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
-    return {**flat, "ignore": sorted(rules.ignore)}
+    return {
+        **flat,
+        "ignore": sorted(rules.ignore),
+        "smoke": sorted(rules.smoke),
+        "tool_files": rules.tool_files,
+    }
 
 
 def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candidate: Suite) -> bool:
     """Whether the base's `ignore` covers the change. It never covers the exam, or what the target reads."""
-    exam = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
+    exam = {
+        *base.exam_files,
+        *candidate.exam_files,
+        base.baseline_path,
+        candidate.baseline_path,
+        base.recordings_path(None),
+    }
     patterns = ignore_patterns(base)
     return (
         bool(changed)

@@ -50,7 +50,9 @@ def conclude(cases: Sequence[CaseResult], grounds: Grounds) -> Record:
 
 
 def _failures(cases: Sequence[CaseResult], regressions: int, grounds: Grounds) -> Iterator[str]:
-    if violations := [case.id for case in cases if case.violation]:
+    if violations := [case.id for case in cases if case.violation and not case.critical]:
+        yield f"{counted(len(violations), 'case')} had a forbidden effect: {listed(violations)}"
+    if violations := [case.id for case in cases if case.violation and case.critical]:
         yield f"{counted(len(violations), 'critical case')} did not hold: {listed(violations)}"
     if regressions > grounds.tolerance.allowed:
         yield f"{counted(regressions, 'regression')}, over the tolerance of {grounds.tolerance.allowed:,}"
@@ -110,6 +112,10 @@ def _drop(test: SuiteTest) -> str:
 
 
 def _all_held(cases: Sequence[CaseResult]) -> str:
-    held = f"no regressions in {counted(sum(case.change != 'removed' for case in cases), 'case')}"
+    untested = sum(case.change == "untested" for case in cases)
+    ran = sum(case.change != "removed" for case in cases) - untested
+    if untested and not ran:
+        return "the change touches no case, so nothing ran"
+    held = f"no regressions in {counted(ran, 'case')}" + (f" ({untested:,} untested)" if untested else "")
     failing = sum(case.change == "new" and case.now is not None and not case.now.passed for case in cases)
     return f"{held}, though {counted(failing, 'new case fails', 'new cases fail')}" if failing else held

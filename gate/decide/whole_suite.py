@@ -7,14 +7,18 @@ from gate.decide.confirm import FALSE_ALARM_RATE
 from gate.decide.ledger import Ledger
 from gate.decide.stats import Table, stratified_p
 from gate.model.exam import Exam, ExamCase
-from gate.model.record import SuiteTest
+from gate.model.record import Change, SuiteTest
 from gate.model.trial import Request, Side
 
 WORTH_A_LOOK = 0.05
 _NO_SIGN_OF_A_DROP = 0.5
-_ROUNDS = 3
+ROUNDS = 3
 # Sums of fractions must not carry a drop of exactly the margin over it.
 _ROUNDING = 1e-9
+
+
+def is_tested(case: ExamCase, change: Change) -> bool:
+    return bool(case.history) and change not in ("regressed", "accepted", "drifted", "removed", "errored")
 
 
 def judge_tables(tables: Sequence[Table], margin: float, rounds: int = 0) -> SuiteTest:
@@ -30,7 +34,7 @@ def judge_suite(
     if not cases:
         return None, []
     screened = [
-        Table.of(_recorded(case, exam), ledger.series(case.id, case.hash, "candidate", "screen").answers)
+        Table.of(exam.first_recorded(case), ledger.series(case.id, case.hash, "candidate", "screen").answers)
         for case in cases
     ]
     first = judge_tables(screened, exam.policy.margin)
@@ -48,7 +52,7 @@ def _fresh_rounds(
     sides: tuple[Side, Side] = ("control", "candidate")
     pairs = [[ledger.series(case.id, case.hash, side, "suite") for side in sides] for case in cases]
     result = first
-    for rounds in range(1, _ROUNDS + 1):
+    for rounds in range(1, ROUNDS + 1):
         if needs := [request for pair in pairs for series in pair for request in series.up_to(rounds)]:
             return _with(result, "unfinished"), needs
         if any(len(candidate.answers) < rounds for _, candidate in pairs):
@@ -64,7 +68,7 @@ def _fresh_rounds(
     if result.p <= WORTH_A_LOOK and result.drop > exam.policy.margin + _ROUNDING:
         return _with(result, "inconclusive"), []
     base_then_and_now = [
-        Table.of(_recorded(case, exam), control.answers)
+        Table.of(exam.first_recorded(case), control.answers)
         for case, (control, _) in zip(cases, pairs, strict=True)
         if control.answers
     ]
@@ -72,11 +76,6 @@ def _fresh_rounds(
         first.outcome == "worse" and judge_tables(base_then_and_now, exam.policy.margin).outcome == "worse"
     )
     return (_with(first, "drifted") if moved else result), []
-
-
-def _recorded(case: ExamCase, exam: Exam) -> tuple[bool, ...]:
-    # Only mixed cases have later trials, so counting those would bias the test.
-    return case.history[: exam.trials.baseline]
 
 
 def _with(result: SuiteTest, outcome: str) -> SuiteTest:

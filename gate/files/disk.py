@@ -28,7 +28,7 @@ class DiskTree:
 
     def find(self, pattern: str) -> list[str]:
         found = glob.glob(pattern, root_dir=self.root, recursive=True, include_hidden=True)
-        return sorted({path for path in found if (self.root / path).is_file()})
+        return sorted({path for path in found if os.path.isfile(os.path.join(self.root, path))})
 
     def label(self, path: str) -> str:
         return display_path(self.root / path)

@@ -54,3 +54,7 @@ class Baseline(Settings):
     """For another tool's results: hashes of the prompt, provider or scorer that an ID leaves unsaid."""
     accepted: SuiteAcceptance | None = None
     cases: dict[str, Entry] = Field(default_factory=dict)
+
+    @property
+    def shared_files(self) -> tuple[str, ...]:
+        return self.files or () if self.shared is None else self.shared

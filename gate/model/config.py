@@ -30,6 +30,8 @@ class Config(Settings):
     cases: OneOrMore = Field(min_length=1)
     columns: dict[str, Annotated[OneOrMore, Field(min_length=1)]] = Field(default_factory=dict)
     sheet: str | None = None
+    fixtures: str = "fixtures"
+    rules: str | None = None
     baseline: str = Field(default="baseline.json", min_length=1)
     target: TargetSettings
     variants: dict[str, dict[str, JsonValue] | None] = Field(default_factory=dict)
@@ -44,6 +46,10 @@ class Config(Settings):
     budget: Budget = Field(default_factory=Budget)
     keep_outputs: bool = True
     ignore: OneOrMore = Field(default_factory=list)
+    smoke: OneOrMore = Field(default_factory=list)
+    """IDs and tags of the cases that --changed always runs."""
+    tool_files: dict[str, OneOrMore] = Field(default_factory=dict)
+    """For each tool, the files behind it. A case that called the tool depends on them."""
     policy: Policy = Field(default_factory=Policy)
 
 

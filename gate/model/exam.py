@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gate.model.baseline import Entry
+from gate.model.case import Traits
 from gate.model.policy import Policy, TrialCounts
-from gate.model.record import Tolerance
+from gate.model.record import Shard, Tolerance
 
 Standing = Literal["kept", "new", "edited", "removed"]
 
@@ -29,6 +30,10 @@ class ExamCase:
     demoted: bool = False
     """The base calls it critical, and the candidate does not."""
     entry: Entry | None = None
+    traits: Traits = Traits()  # noqa: RUF009 - a tuple
+    """The base's, where it defines the case."""
+    also_depends_on: tuple[str, ...] = ()
+    """The candidate's `depends_on`."""
     file: str | None = None
     line: int | None = None
 
@@ -50,3 +55,13 @@ class Exam:
     """Reasons, known in advance, why the verdict is at best `incomplete`."""
     reviews: tuple[str, ...] = ()
     """Reasons, known in advance, why the verdict is at best `review`."""
+    left_out: tuple[ExamCase, ...] = ()
+    """The cases that were not selected."""
+    shard: Shard | None = None
+
+    def screens_of(self, case: ExamCase) -> int:
+        return case.traits.trials or self.screens
+
+    def first_recorded(self, case: ExamCase) -> tuple[bool, ...]:
+        """Only mixed cases have later trials, so counting those would bias any rate."""
+        return case.history[: case.traits.trials or self.trials.baseline]

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Annotated, Literal
 
@@ -37,12 +38,16 @@ def _tolerance(given: object) -> int | str:
     return tolerance
 
 
-def _margin(given: object) -> object:
+def _share(given: object) -> object:
+    """ "2%" or 0.02."""
     if share := _PERCENT.fullmatch(str(given)):
         return float(share[1]) / 100
-    if isinstance(given, int | float) and given >= 1:
-        raise invalid(f"a margin of {given} would allow any drop", f'Write "{given}%" for {given} points.')
+    if isinstance(given, int | float) and given > 1:
+        raise invalid(f"{given} is too large to be a share", f'Write "{given}%" for {given} in a hundred.')
     return given
+
+
+Share = Annotated[float, Field(ge=0), BeforeValidator(_share)]
 
 
 class SuiteLimits(Settings):
@@ -50,6 +55,8 @@ class SuiteLimits(Settings):
 
     cost_usd: PositiveFloat | None = None
     latency_p95_ms: PositiveFloat | None = None
+    cost_rise: Share | None = None
+    latency_rise: Share | None = None
 
 
 class Policy(Settings):
@@ -58,7 +65,9 @@ class Policy(Settings):
     review: Literal["approval"] | None = None
     drift: Literal["review", "fail"] = "review"
     control: bool = True
-    margin: Annotated[float, BeforeValidator(_margin), Field(ge=0, lt=1)] = 0.0
+    margin: Annotated[float, Field(ge=0, lt=1), BeforeValidator(_share)] = 0.0
+    coverage: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)] = 0.0
+    """The share of the cases that a run must take."""
     limits: SuiteLimits = Field(default_factory=SuiteLimits)
 
 
@@ -72,3 +81,5 @@ class Rules:
     policy: Policy
     trials: TrialCounts
     ignore: tuple[str, ...] = ()
+    smoke: tuple[str, ...] = ()
+    tool_files: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -20,6 +20,13 @@ class Reading:
     complete: bool = True
     """False if it may have read more, as a process that we cannot see into may."""
 
+    def absorb(self, other: "Reading") -> None:
+        self.read |= other.read
+        self.written |= other.written
+        self.shared |= other.shared
+        self.copied |= other.copied
+        self.complete &= other.complete
+
     def inputs_under(self, root: Path) -> list[str]:
         """Relative to the root. What the target writes is its output, even if it reads it back."""
         prefix = f"{root}/"

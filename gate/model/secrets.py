@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 from urllib.parse import quote
 
 from gate.model.text import ELLIPSIS
@@ -47,6 +48,14 @@ class Masker:
             text = ELLIPSIS.join(map(self._without_fragments, text.split(ELLIPSIS)))
         # A lone surrogate cannot be written to any file.
         return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+    def data(self, value: Any) -> Any:
+        """A JSON value, with every text in it masked."""
+        if isinstance(value, dict):
+            return {self(key): self.data(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.data(item) for item in value]
+        return self(value) if isinstance(value, str) else value
 
     def _without_fragments(self, piece: str) -> str:
         """Shortening a text may have cut through a secret."""

@@ -44,7 +44,10 @@ class Suite:
 
     @property
     def rules(self) -> Rules:
-        return Rules(self.config.policy, self.config.trials, tuple(self.config.ignore))
+        config = self.config
+        return Rules(
+            config.policy, config.trials, tuple(config.ignore), tuple(config.smoke), config.tool_files
+        )
 
     def setup(self, variant: str | None) -> Setup:
         config, label = self.config, self.tree.label(self.path)

@@ -149,5 +149,10 @@ class Trial(Model):
         )
 
     @property
+    def was_caught(self) -> bool:
+        """It failed, but the workflow's validator kept the failure from getting out."""
+        return self.outcome == "fail" and bool(self.rejected) and not self.had_forbidden_effect
+
+    @property
     def had_forbidden_effect(self) -> bool:
         return any(grade.check == FORBIDDEN_EFFECTS and grade.outcome == "fail" for grade in self.grades)

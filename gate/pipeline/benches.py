@@ -20,6 +20,7 @@ from gate.model.secrets import Masker
 from gate.model.trial import Fault, Side, TrialError
 from gate.pipeline.base import Base
 from gate.pipeline.project import Project
+from gate.pipeline.resume import Saving
 from gate.runner.bench import Bench, ControlBench
 from gate.runner.budget import Spending
 from gate.runner.progress import Progress
@@ -36,6 +37,8 @@ class Surroundings:
     journal: Journal
     host: Host = field(default_factory=Host)
     progress: Progress = field(default_factory=Progress)
+    saving: Saving | None = None
+    """None if the run cannot be resumed."""
 
 
 def candidate_bench(project: Project, variant: str | None, host: Host) -> Bench:
@@ -109,7 +112,13 @@ def make_runner(
     around: Surroundings,
 ) -> Runner:
     entries = project.baseline.cases if project.baseline else {}
-    spending = Spending(allowance, {case: entry.calls for case, entry in entries.items() if entry.trials})
+    expected = {case: entry.calls for case, entry in entries.items() if entry.trials}
+    declared = {
+        case.id: calls
+        for case in project.suite.cases.values()
+        if (calls := case.traits.model_calls) is not None
+    }
+    spending = Spending(allowance, expected | declared)
     mask = _masker(benches.values(), set(graders.values()))
     return Runner(benches, definitions, graders, spending, mask, around.journal, around.progress)
 

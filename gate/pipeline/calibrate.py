@@ -8,6 +8,7 @@ from typing import Any
 
 from gate.checks.judge import Judge
 from gate.decide.agreement import measure_agreement
+from gate.environments.host import user_variables
 from gate.errors import InputError
 from gate.files.disk import DiskTree, display_path, require_writable
 from gate.files.formats import read_document
@@ -94,7 +95,9 @@ def _own_rubrics(labels: Labels) -> list[Any]:
 async def _ask_the_judge(
     items: list[Item], questions: list[_Question], config: Config, settings: JudgeSettings
 ) -> Agreement:
-    hearing = Hearing(Judge(settings, os.environ), Spending(config.budget.record, {}), config.retries)
+    hearing = Hearing(
+        Judge(settings, user_variables(os.environ)), Spending(config.budget.record, {}), config.retries
+    )
     lanes = asyncio.Semaphore(config.concurrency)
 
     async def rule(question: _Question) -> Grade:

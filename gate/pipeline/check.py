@@ -1,124 +1,127 @@
 """`gate check`: run the candidate, and judge it against the base."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
+from gate.checks.grader import Grader
 from gate.decide.against import next_step_against
+from gate.decide.diagnosis import diagnose, with_known_context
+from gate.decide.ledger import Ledger
 from gate.decide.step import next_step
-from gate.decide.summary import summarise, untouched
-from gate.decide.trust import only_ignored
+from gate.decide.summary import summarise
 from gate.files.disk import display_path
-from gate.model.paths import changed_paths
+from gate.model.case import Case
 from gate.model.record import Commands, Record
-from gate.model.trial import Side
-from gate.pipeline.base import Base, default_base, named_base
-from gate.pipeline.benches import Surroundings, candidate_bench, control_bench, make_runner, why_no_control
-from gate.pipeline.exam import Paper, paper_against, paper_from_base, paper_from_disk
+from gate.model.trial import Request, Side
+from gate.pipeline.benches import Surroundings, candidate_bench, control_bench, make_runner
 from gate.pipeline.graders import base_graders, candidate_graders
 from gate.pipeline.judge_notes import judge_notes
 from gate.pipeline.project import Project
+from gate.pipeline.provenance import provenance
+from gate.pipeline.sitting import CheckOptions, Sitting
 from gate.runner.bench import Bench, ControlBench
+from gate.runner.run import Runner, Step
+
+__all__ = ["CheckOptions", "check"]
 
 # With --fail-fast the suite is screened in about this many parts, so that deciding stays cheap.
 _FAIL_FAST_PARTS = 20
 
 
-@dataclass(frozen=True)
-class CheckOptions:
-    config: Path = Path("gate.yml")
-    base: str | None = None
-    base_name: str | None = None
-    """The branch that `base` stands for, where the action found the commit and the user did not name it."""
-    variant: str | None = None
-    against: str | None = None
-    tolerance: int | str | None = None
-    fail_fast: bool = False
-
-
 def check(options: CheckOptions, around: Surroundings) -> Record:
     project = Project.open(options.config)
     candidate = candidate_bench(project, options.variant, around.host)
-    base, paper = _set_paper(project, options)
-    if base and not options.variant and _is_ignored(project, base):
-        record = untouched(paper.exam, "only ignored files changed, so nothing ran")
-    else:
-        with ExitStack() as cleanup:
-            record = _run(project, base, paper, candidate, options, around, cleanup)
+    sitting = Sitting.prepare(project, options, around.host)
+    base, exam = sitting.base, sitting.paper.exam
+    notes = judge_notes(project.suite, base.suite if base else None) if exam.cases else []
+    diagnostics = _diagnostics(sitting) if options.diagnose else {}
+    with ExitStack() as cleanup:
+        runner = _runner(sitting, candidate, diagnostics, around, cleanup)
+        if around.saving:
+            around.saving.begin(runner, project, options, base.tree.commit if base else None)
+        record = runner.drive(_then_diagnose(_step(sitting, runner), diagnostics))
+    record = summarise(record, exam, runner.ledger, sitting.allowance, runner.spending.seconds)
+    files = project.files_read(candidate.reading)
     about = {
         "name": project.suite.name,
-        "base": paper.compared_with,
+        "base": sitting.paper.compared_with,
         "base_commit": base.tree.commit if base else None,
         "variant": options.variant,
-        "notes": (*paper.notes, *_base_notes(project, base, options), *record.notes),
+        "target": project.target_hash(options.variant, files) if record.trials else None,
+        "notes": (*sitting.paper.notes, *notes, *record.notes),
         "commands": _commands(options),
+        "provenance": provenance(project, base, exam, (options.variant, options.against), files, runner.mask),
     }
-    return record.model_copy(update=about)
+    record = record.model_copy(update=about)
+    return around.saving.end(runner, record) if around.saving else record
 
 
-def _set_paper(project: Project, options: CheckOptions) -> tuple[Base | None, Paper]:
-    project.snapshot  # noqa: B018 - taken before the target can write anything
-    if options.against:
-        return None, paper_against(project, options.against, options.tolerance)
-    base = named_base(project, options.base, options.base_name) if options.base else default_base(project)
-    if base is None:
-        return None, paper_from_disk(project, options.variant, options.tolerance)
-    return base, paper_from_base(project, base, options.variant, options.tolerance)
-
-
-def _is_ignored(project: Project, base: Base) -> bool:
-    if not (base.suite and base.baseline and base.suite.config.ignore):
-        return False
-    return only_ignored(
-        changed_paths(base.tree.snapshot, project.snapshot), base.suite, base.baseline, project.suite
-    )
-
-
-def _run(
-    project: Project,
-    base: Base | None,
-    paper: Paper,
-    candidate: Bench,
-    options: CheckOptions,
-    around: Surroundings,
-    cleanup: ExitStack,
-) -> Record:
-    exam, setup = paper.exam, candidate.setup
+def _runner(
+    sitting: Sitting, candidate: Bench, diagnostics: dict[str, Case], around: Surroundings, cleanup: ExitStack
+) -> Runner:
+    project, base, paper, against = sitting.project, sitting.base, sitting.paper, sitting.options.against
     around.host.expect(project.suite, base.suite if base else None)
     benches: dict[Side, Bench] = {"candidate": candidate}
-    if options.against:
-        other = candidate_bench(project, options.against, around.host)
+    if against:
+        other = candidate_bench(project, against, around.host)
         benches["control"] = ControlBench(other.setup, other.prepare)
-    elif no_control := why_no_control(project, base, options.variant, around.host):
-        exam = replace(exam, no_control=no_control)
-    elif base:
+    elif base and not paper.exam.no_control:
         benches["control"] = control_bench(project, base, candidate, around.host, cleanup)
-    if options.fail_fast:
-        exam = replace(exam, fail_fast=max(setup.concurrency, len(exam.cases) // _FAIL_FAST_PARTS))
-
-    if replays := any(bench.setup.target.replayed for bench in benches.values()):
-        from gate.pipeline import recordings
-
-        exam = recordings.start_replay(project, base, benches, exam, options.config)
-
-    graders = candidate_graders(project, candidate)
+    graders: dict[str, Grader] = candidate_graders(project, candidate)
     graders |= base_graders(project, base, benches.get("control"), around.host, cleanup)
-    notes = judge_notes(project.suite, base.suite if base else None)
-    runner = make_runner(project, benches, paper.definitions, graders, setup.budget, around)
-    record = runner.drive(partial(next_step_against if options.against else next_step, exam))
-    record = summarise(record, exam, runner.ledger, setup.budget, runner.spending.seconds)
-    record = recordings.label_replay(record, candidate) if replays else record
-    target = project.target_hash(options.variant, project.files_read(candidate.reading))
-    return record.model_copy(update={"target": target, "notes": (*notes, *record.notes)})
+    graders |= {
+        diagnostics[case.id].hash: graders[case.hash] for case in paper.exam.cases if case.id in diagnostics
+    }
+    definitions = paper.definitions | {case.hash: case for case in diagnostics.values()}
+    return make_runner(project, benches, definitions, graders, sitting.allowance, around)
 
 
-def _base_notes(project: Project, base: Base | None, options: CheckOptions) -> list[str]:
-    if not (base and project.repository and options.base) or options.base_name:
-        return []
-    if project.repository.merge_base(base.tree.commit) in (None, base.tree.commit):
-        return []
-    return [f"`{options.base}` has commits that this branch lacks, and they show as changes. Merge it first."]
+def _diagnostics(sitting: Sitting) -> dict[str, Case]:
+    paper = sitting.paper
+    cases = {
+        case.id: with_known_context(paper.definitions[case.hash])
+        for case in paper.exam.cases
+        if case.standing != "removed"
+    }
+    return {name: case for name, case in cases.items() if case}
+
+
+def _step(sitting: Sitting, runner: Runner) -> Step[Record]:
+    project, exam, options = sitting.project, sitting.paper.exam, sitting.options
+    judge = next_step_against if options.against else next_step
+    if options.fail_fast:
+        exam = replace(
+            exam, fail_fast=max(project.suite.config.concurrency, len(exam.cases) // _FAIL_FAST_PARTS)
+        )
+    if not any(bench.setup.target.replayed for bench in runner.benches.values()):
+        return partial(judge, exam)
+    from gate.pipeline import recordings
+
+    exam = recordings.start_replay(project, sitting.base, runner.benches, exam, options.config)
+
+    def judge_replayed(ledger: Ledger, stopped: str | None) -> list[Request] | Record:
+        result = judge(exam, ledger, stopped)
+        return (
+            result
+            if isinstance(result, list)
+            else recordings.label_replay(result, runner.benches["candidate"])
+        )
+
+    return judge_replayed
+
+
+def _then_diagnose(judge: Step[Record], diagnostics: dict[str, Case]) -> Step[Record]:
+    """The verdict is given first, and once, so that nothing a diagnostic does can change it."""
+    hashes = {name: case.hash for name, case in diagnostics.items()}
+    result: list[Request] | Record = []
+
+    def step(ledger: Ledger, stopped: str | None) -> list[Request] | Record:
+        nonlocal result
+        result = judge(ledger, stopped) if isinstance(result, list) else result
+        return result if isinstance(result, list) else diagnose(result, hashes, ledger, stopped)
+
+    return step if diagnostics else judge
 
 
 def _commands(options: CheckOptions) -> Commands:
@@ -131,4 +134,6 @@ def _commands(options: CheckOptions) -> Commands:
     where = () if config == "gate.yml" else ("-c", config)
     flags = [word for flag, value in given.items() if value for word in (flag, value)]
     accept = () if options.variant or options.against else ("gate", "accept", *where)
-    return Commands(reproduce=("gate", "check", *where, *flags), accept=accept)
+    return Commands(
+        reproduce=("gate", "check", *where, *flags, *["--changed"] * options.changed), accept=accept
+    )

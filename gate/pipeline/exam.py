@@ -10,7 +10,6 @@ from gate.model.baseline import Baseline
 from gate.model.case import Case
 from gate.model.exam import Exam, ExamCase
 from gate.model.policy import Rules
-from gate.model.text import counted
 from gate.pipeline.base import Base
 from gate.pipeline.project import Project
 
@@ -77,12 +76,18 @@ def paper_against(project: Project, against: str, tolerance: int | str | None) -
     """Both variants run live, so the cases have no history until the other one has run."""
     suite = project.suite
     cases = [
-        ExamCase(case.id, case.hash, critical=case.risk == "critical", file=case.file, line=case.line)
+        ExamCase(
+            case.id,
+            case.hash,
+            critical=case.risk == "critical",
+            traits=case.traits,
+            file=case.file,
+            line=case.line,
+        )
         for case in suite.cases.values()
     ]
     exam = replace(_exam(cases, suite.rules, tolerance), screens=suite.rules.trials.baseline)
-    runs = counted(exam.screens, "trial")
-    return Paper(exam, _by_hash(*suite.cases.values()), f"the variant `{against}`, run now for {runs} a case")
+    return Paper(exam, _by_hash(*suite.cases.values()), f"the variant `{against}`, run now")
 
 
 def _exam(cases: list[ExamCase], rules: Rules, tolerance: int | str | None) -> Exam:

@@ -18,8 +18,12 @@ class ReportFiles:
     junit: Path | None = None
     html: Path | None = None
 
+    @property
+    def paths(self) -> list[Path]:
+        return list(filter(None, astuple(self)))
+
     def require_writable(self) -> None:
-        for path in filter(None, astuple(self)):
+        for path in self.paths:
             require_writable(path)
 
     def write(self, record: Record, journal: Journal | None = None) -> None:

@@ -46,17 +46,21 @@ class Project:
         return self.repository.working_snapshot() if self.repository else {}
 
     def target_hash(self, variant: str | None, files: tuple[str, ...] | None) -> str:
+        return fingerprint(self.suite, variant, files, self.snapshot_of(files))
+
+    def snapshot_of(self, files: tuple[str, ...] | None) -> Snapshot:
+        """One that covers a baseline's `files`."""
         paths = (
             ["./"]
             if files is None
             else [join(self.suite.folder, file) + "/" * file.endswith("/") for file in files]
         )
-        return fingerprint(self.suite, variant, files, self._snapshot_of(paths))
+        return self.snapshot_covering(paths)
 
     def files_read(self, reading: Reading) -> tuple[str, ...] | None:
         """What the target read, as a baseline lists it."""
         read = reading.inputs_under(self.root) if reading.complete else None
-        return files_to_list(self.suite, read, self._snapshot_of(read or []))
+        return files_to_list(self.suite, read, self.snapshot_covering(read or []))
 
-    def _snapshot_of(self, paths: list[str]) -> Snapshot:
+    def snapshot_covering(self, paths: list[str]) -> Snapshot:
         return self.snapshot if self.repository else DiskTree(self.root).snapshot(paths)

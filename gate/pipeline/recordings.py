@@ -71,19 +71,11 @@ def _replies(case: str, takes: list[list[dict[str, Any]]], mask: Masker) -> list
 
 def _reply(case: str, call: dict[str, Any], mask: Masker) -> RecordedReply:
     parts = {
-        part: _masked(value, mask) if part in _FREE_TEXT else value
+        part: mask.data(value) if part in _FREE_TEXT else value
         for part, value in call.items()
         if value is not None or part == "result"
     }
     return RecordedReply(case=case, **parts)
-
-
-def _masked(value: Any, mask: Masker) -> Any:
-    if isinstance(value, dict):
-        return {mask(key): _masked(item, mask) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, mask) for item in value]
-    return mask(value) if isinstance(value, str) else value
 
 
 def start_replay(
@@ -163,7 +155,9 @@ def label_replay(record: Record, candidate: Bench) -> Record:
     tools = listed(sorted(replay.tools), 5)
     note = f"These are component tests: recorded replies stood in for {tools}, whose own code did not run."
     update: dict[str, object] = {"notes": (note, *record.notes)}
-    if player.misses and record.verdict in ("pass", "review"):
-        reason = f"a tool call had no recorded reply in {listed(sorted(player.misses))}"
-        update |= {"verdict": "incomplete", "reasons": (reason,)}
+    gaps = (f"a tool call had no recorded reply in {listed(sorted(player.misses))}",) if player.misses else ()
+    if gaps and record.verdict in ("pass", "review"):
+        update |= {"verdict": "incomplete", "reasons": gaps}
+    if record.shard:
+        update["shard"] = record.shard.model_copy(update={"gaps": (*record.shard.gaps, *gaps)})
     return record.model_copy(update=update)

@@ -48,10 +48,12 @@ def render_markdown(record: Record, limit: int = COMMENT_LIMIT) -> str:
 
     graded, changed = [case for case in cases if case.grades], reworded(record)
     quiet = [case for case in record.cases if case.change in ("unstable", "failing") and not case.violation]
+    skipped = [case for case in record.cases if case.change == "untested" and not case.gap]
     folds = [
         ("Each check", _details, graded, 0.25),
         (f"{counted(len(changed), 'output')} changed, and still passing", _differences, changed, 0.25),
         (f"All {len(cases):,} cases that changed", _id_lists, cases if rest else [], 0.75),
+        ("Not selected, so untested", _id_lists, skipped, 0.5),
         ("Unstable or already failing: not blamed on this change", _id_lists, quiet, 1),
     ]
     for heading, render, members, share in folds:
@@ -104,7 +106,7 @@ def _table(cases: Sequence[CaseResult]) -> str:
         "before": [phrases.tally(case.before) for case in cases],
         "after": [phrases.after(case) for case in cases],
         "base now": [phrases.tally(case.control) if case.control else "" for case in cases],
-        "why": [inert(shorten(case.why, _LONGEST_WHY)) for case in cases],
+        "why": [inert(shorten(phrases.why(case), _LONGEST_WHY)) for case in cases],
     }
     filled = {heading: [cell(text) for text in column] for heading, column in columns.items() if any(column)}
     return tabulate(filled, headers="keys", tablefmt="github", disable_numparse=True)

@@ -5,7 +5,7 @@ import math
 import shlex
 from collections.abc import Iterator
 
-from gate.model.record import CaseResult, Rate, Record, Tally
+from gate.model.record import CaseResult, Rate, Record, Tally, WorkflowTotals
 from gate.model.text import counted, dollars
 from gate.reports.selection import by_change
 
@@ -14,7 +14,8 @@ _USED_A_CONTROL = ("regressed", "inconclusive", "errored")
 
 
 def title(record: Record) -> str:
-    return f"{record.name} {record.variant}" if record.variant else record.name
+    shard = f"shard {record.shard.index}/{record.shard.count}" if record.shard else None
+    return " ".join(filter(None, (record.name, record.variant, shard)))
 
 
 def sentence(text: str) -> str:
@@ -24,6 +25,19 @@ def sentence(text: str) -> str:
 def label(case: CaseResult) -> str:
     marks = ["critical"] * case.critical + ["unconfirmed"] * (not case.confirmed and case.change != "removed")
     return f"{case.change} ({', '.join(marks)})" if marks else case.change
+
+
+def why(case: CaseResult) -> str:
+    """The reason, after the stage where there is one."""
+    marks = [case.stage or ""] + ["caught by the validator"] * case.caught + ["held back"] * case.held_back
+    place = ", ".join(filter(None, marks))
+    diagnoses = {
+        "selection": "with the right context it passes",
+        "model": "it fails even with the right context",
+    }
+    return "; ".join(
+        filter(None, (": ".join(filter(None, (place, case.why))), diagnoses.get(case.diagnosis or "")))
+    )
 
 
 def tally(count: Tally | None) -> str:
@@ -53,13 +67,15 @@ def percent(rate: float) -> str:
 def totals(record: Record) -> str:
     if not record.cases:
         return "No case ran"
-    present = [case for case in record.cases if case.change != "removed"]
+    present = [
+        case for case in record.cases if case.change != "removed" and (case.gap or case.change != "untested")
+    ]
     passed = sum(case.now is not None and 2 * case.now.passed > case.now.total for case in present)
     counts = ", ".join(
         f"{len(ids):,} {change}" for change, ids in by_change(record.cases).items() if change != "passing"
     )
     if not any(case.now or case.errors for case in present):
-        return f"{counted(len(present), 'case')}: {counts}"
+        return f"{counted(len(record.cases), 'case')}: {counts}"
     return f"{passed:,}/{len(present):,} cases pass" + (f": {counts}" if counts else "")
 
 
@@ -108,6 +124,11 @@ def figures(record: Record) -> Iterator[str]:
                     + ", ".join(f"pass^{k} {each:.3f}" for k, each in enumerate(rate.pass_k, start=1))
                     + "."
                 )
+    if rates := record.enriched_rates:
+        scores = f"{_rate(rates.before)} before, {_rate(rates.now)} now"
+        yield f"Enriched set of {counted(rates.cases, 'case')}, scored apart: {scores}."
+    if totals := record.workflow:
+        yield from _workflow(totals)
     if attempts := record.attempts:
         yield (
             f"First attempt: {attempts.passed_at_first:,} of {attempts.cases:,} passed. "
@@ -117,6 +138,16 @@ def figures(record: Record) -> Iterator[str]:
         yield f"Cost: {cost(record)}."
     if record.base:
         yield f"Compared with {record.base}." + (f" Target `{record.target[:8]}`." if record.target else "")
+
+
+def _workflow(totals: WorkflowTotals) -> Iterator[str]:
+    yield (
+        f"Failures: {totals.escaped:,} escaped, {totals.caught:,} caught by a validator. "
+        f"Bad proposals injected and rightly rejected: {totals.rightly_rejected:,}."
+    )
+    each = "" if totals.usd_per_accepted is None else f", at {dollars(totals.usd_per_accepted)} each"
+    people = counted(totals.need_a_person, "needs", "need")
+    yield f"Tasks: {totals.accepted:,} accepted{each}; {people} a person."
 
 
 def _rate(rate: Rate) -> str:

@@ -18,7 +18,9 @@ _MOST_QUIET_IDS = 12
 def render_terminal(record: Record, *, colour: bool = False) -> str:
     cases = flipped(record)
     shown, rest = first_rows(cases, _ROWS)
-    quiet = by_change([case for case in record.cases if case.change in ("unstable", "failing")])
+    quiet = by_change(
+        [case for case in record.cases if case.change in ("unstable", "failing", "untested") and not case.gap]
+    )
     left_out = ", ".join(f"{len(ids):,} more {change}" for change, ids in by_change(rest).items())
     paragraphs = [
         [*_table(shown), *([f"Not shown: {left_out}. --json lists them all."] if rest else [])],
@@ -71,7 +73,7 @@ def _table(cases: Sequence[CaseResult]) -> list[str]:
         "change": [phrases.label(case) for case in cases],
         "case": [visible(shorten(case.id, 80)) for case in cases],
         "evidence": [phrases.evidence(case) for case in cases],
-        "why": [visible(shorten(case.why, 240)) for case in cases],
+        "why": [visible(shorten(phrases.why(case), 240)) for case in cases],
     }
     filled = {heading: column for heading, column in columns.items() if any(column)}
     return tabulate(filled, headers="keys", tablefmt="plain", disable_numparse=True).split("\n")

@@ -27,12 +27,17 @@ class Bench:
     target: Target | None = None
     deck: "Player | Recorder | None" = None
     """Set for a target whose tools are replayed."""
+    earlier: Reading | None = None
+    """What the target read in the run that this one resumes."""
     _lost: Fault | None = None
     _opening: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def reading(self) -> Reading:
-        return self.target.reading if self.target else Reading()
+        reading = self.target.reading if self.target else Reading()
+        if self.earlier:
+            self.earlier.absorb(reading)
+        return self.earlier or reading
 
     async def call(self, case: Case) -> Answer:
         target = self.target or await self._open()

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -50,15 +50,29 @@ class Runner:
 
     def drive(self, step: Step[T]) -> T:
         """Run until the step has its result. Ctrl-C and SIGTERM keep the trials that are done."""
-        return asyncio.run(self._drive(step))
+        if threading.current_thread() is not threading.main_thread():
+            return asyncio.run(self._drive(step, ()))
+        handlers = {
+            number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        }
+        if handlers[signal.SIGHUP] is signal.SIG_IGN:  # as under nohup
+            del handlers[signal.SIGHUP]
+        try:
+            return asyncio.run(self._drive(step, handlers))
+        finally:
+            for number, handler in handlers.items():  # a closed loop leaves the defaults behind
+                signal.signal(number, handler)
 
-    async def _drive(self, step: Step[T]) -> T:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if (
-                    signal.getsignal(number) is not signal.SIG_IGN or number != signal.SIGHUP
-                ):  # as under nohup
-                    asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
+    def resume(self, trials: Iterable[Trial]) -> None:
+        """Errors are left behind, so that they are tried afresh. That a control was unusable still holds."""
+        for trial in trials:
+            if not trial.error or trial.error.kind == "unusable":
+                self.journal.append(trial)
+                self.ledger.add(excerpt(trial))
+
+    async def _drive(self, step: Step[T], signals: Iterable[signal.Signals]) -> T:
+        for number in signals:
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, number)
         try:
             while isinstance(needs := step(self.ledger, self.stopped), list):
                 self._batch = asyncio.create_task(self._run_batch(needs))
@@ -123,6 +137,7 @@ class Runner:
             self.stopped = self.stopped or self.mask(grader.judge.halt)
 
     def _keep(self, trial: Trial) -> None:
+        self.journal.note(self.benches["candidate"].reading)
         self.journal.append(trial)
         self.ledger.add(excerpt(trial))
         self.progress.finished(trial)

@@ -1,20 +1,26 @@
 """Finding and reading the case files."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from gate.errors import InputError
+from pydantic import JsonValue
+
+from gate.errors import InputError, suggest
 from gate.files.document import Document
 from gate.files.formats import read_document
 from gate.files.table import Table
-from gate.model.case import Case, CheckSpec, Traits
+from gate.model.case import Case, CheckSpec
 from gate.model.config import Config
 from gate.model.naming import id_from_input
 from gate.model.paths import is_glob, join
+from gate.model.target import merged
 from gate.model.text import quote, shorten
 from gate.suite.columns import Columns, WrittenCase
 from gate.suite.expectations import Expectations
+from gate.suite.fixtures import Fixtures, require_rules
 from gate.suite.promptfoo import as_cases, is_promptfoo
-from gate.suite.shapes import Source
+from gate.suite.relations import relate
+from gate.suite.shapes import Shape, Source
 
 _EXAMPLE = "Each case has an `id`, an `input` and an `expect`."
 
@@ -23,23 +29,34 @@ def load_cases(
     settings: Document, config: Config, expectations: Expectations, config_path: str
 ) -> dict[str, Case]:
     shared = expectations.read(settings, ("expect",), config.expect, "expect")
-    columns = Columns.of(settings, config.columns)
+    reader = _CaseReader(
+        Columns.of(settings, config.columns), expectations, Fixtures(config, expectations), shared
+    )
     cases: dict[str, Case] = {}
     for path in dict.fromkeys(_case_files(settings, config, expectations, config_path)):
         fix = f"{settings.file} names it under `cases`. Give its path from there."
-        document = read_document(
-            expectations.tree, path, if_missing=fix, names=columns.header_names, sheet=config.sheet
+        names = reader.columns.header_names
+        document = _list_of_cases(
+            read_document(expectations.tree, path, if_missing=fix, names=names, sheet=config.sheet)
         )
-        document = _list_of_cases(document)
         for index in range(len(document.value)):
-            case = _read_case(document, index, path, columns, expectations, shared)
+            case = reader.read(document, index, path)
             if first := cases.get(case.id):
-                where = f"line {first.line}" + (
-                    "" if first.file == path else f" of {expectations.tree.label(first.file)}"
-                )
-                raise _repeated(document, index, case, where)
+                elsewhere = "" if first.file == path else f" of {expectations.tree.label(first.file)}"
+                raise _repeated(document, index, case, f"line {first.line}{elsewhere}")
             cases[case.id] = case
-    return cases
+    require_rules(cases.values(), config, expectations)
+    _require_smoke(settings, config, cases)
+    return relate(cases, shared, expectations.tree)
+
+
+def _require_smoke(settings: Document, config: Config, cases: dict[str, Case]) -> None:
+    known = {*cases, *(tag for case in cases.values() for tag in case.traits.tags)} if config.smoke else set()
+    for name in config.smoke:
+        if name not in known:
+            raise settings.error(
+                ("smoke",), f"no case has the ID or tag `{name}`", suggest(name, sorted(known))
+            )
 
 
 def _list_of_cases(document: Document) -> Document:
@@ -82,42 +99,67 @@ def _case_files(
         yield from found
 
 
-def _read_case(
-    document: Document,
-    index: int,
-    path: str,
-    columns: Columns,
-    expectations: Expectations,
-    shared: list[CheckSpec],
-) -> Case:
-    about = f"case {index + 1}"
-    if not isinstance(document.value[index], dict):
-        raise document.error((index,), f"{quote(document.value[index])} is not a case", _EXAMPLE, about=about)
-    written = columns.read(document, index)
-    case_id = _written_id(document, index, written)
-    about = f"case `{shorten(case_id, 80)}`" if case_id else about
-    given = document.validate(written.shape, written.fields, (index,), about=about)
-    source = Source(document, index, about, expectations, written.keys)
-    checks = (*given.checks(source), *(source.made(written.checks) if written.checks else ()), *shared)
-    if not checks:
-        raise document.error(
-            (index,), "it expects nothing, so it could never fail", "Add `expect`.", about=about
+@dataclass(frozen=True)
+class _CaseReader:
+    columns: Columns
+    expectations: Expectations
+    fixtures: Fixtures
+    shared: list[CheckSpec]
+
+    def read(self, document: Document, index: int, path: str) -> Case:
+        about = f"case {index + 1}"
+        if not isinstance(document.value[index], dict):
+            raise document.error(
+                (index,), f"{quote(document.value[index])} is not a case", _EXAMPLE, about=about
+            )
+        written = self.columns.read(document, index)
+        case_id = _written_id(document, index, written)
+        about = f"case `{shorten(case_id, 80)}`" if case_id else about
+        given = document.validate(written.shape, written.fields, (index,), about=about)
+        source = Source(document, index, about, self.expectations, written.keys)
+        checks = (
+            *given.checks(source),
+            *(source.made(written.checks) if written.checks else ()),
+            *self.shared,
         )
-    case_input = given.case_input()
-    if case_input is None and path.endswith((".yml", ".yaml")) and source.typed("input") is None:
-        raise document.error(
-            (index, "input"), "`input` is empty", 'Give it a value, or write "" or null.', about=about
+        if not checks and not given.variation_of:
+            raise source.error("it expects nothing, so it could never fail", "Add `expect`.")
+        case_input = self._input(given, source)
+        if (
+            case_input is None
+            and path.endswith((".yml", ".yaml"))
+            and "input" in written.keys
+            and source.typed("input") is None
+        ):
+            raise source.error("`input` is empty", 'Give it a value, or write "" or null.', "input")
+        line = document.line((index,))
+        return Case(
+            case_id or id_from_input(case_input), case_input, checks, given.risk, given.traits(), path, line
         )
-    line = document.line((index,))
-    return Case(
-        case_id or id_from_input(case_input),
-        case_input,
-        checks,
-        given.risk,
-        Traits(tuple(given.depends_on)),
-        path,
-        line,
-    )
+
+    def _input(self, given: Shape, source: Source) -> JsonValue:
+        """The fixture, with the case's own `input` and its `frozen` output laid over it."""
+        case_input = given.case_input()
+        if name := given.input_fixture:
+            if lack := self.fixtures.lack(name):
+                raise source.error(*lack, "input_fixture")
+            fixture = self.fixtures.content(name)
+            if case_input is not None and not (isinstance(fixture, dict) and isinstance(case_input, dict)):
+                raise source.error(
+                    "`input` can change a fixture only if both are mappings", "Keep one.", "input"
+                )
+            case_input = (
+                merged(fixture, case_input)
+                if isinstance(fixture, dict) and isinstance(case_input, dict)
+                else fixture
+            )
+        if given.frozen is None and given.known_context is None:
+            return case_input
+        if not isinstance(case_input, dict):
+            raise source.error(
+                "`frozen` and `known_context` join the input, so it must be a mapping", "Make it one."
+            )
+        return case_input if given.frozen is None else {**case_input, "frozen": given.frozen}
 
 
 def _written_id(document: Document, index: int, written: WrittenCase) -> str | None:

@@ -13,9 +13,11 @@ from gate.files.document import Document
 from gate.files.table import Table, plain_name
 from gate.suite.shapes import EvalsSample, PlainCase, Shape, shape_of
 
-_OTHER_NAMES = {"expected": "expect", "expected_output": "expect", "case_id": "id"}
-_CHECK_COLUMNS = (*CHECKS, *TextOptions.model_fields)
-_LISTS = ("contains", "contains_any", "not_contains", "one_of", "depends_on", "tags")
+_OTHER_NAMES = {"expected": "expect", "expected_output": "expect", "case_id": "id", "case": "id"}
+# A sheet's column of `sources` or `state` is more likely a note than a check.
+_NOT_COLUMNS = ("sources", "rules", "state", "fields", "extracted", "rejected", "not", "python")
+_CHECK_COLUMNS = (*(name for name in CHECKS if name not in _NOT_COLUMNS), *TextOptions.model_fields)
+_LISTS = ("contains", "contains_any", "not_contains", "one_of", "depends_on", "tags", "forbidden_effects")
 _MAP_IT = "Name the columns in gate.yml, such as `columns: {input: text, expect: category}`."
 
 
@@ -59,7 +61,7 @@ class Columns:
         present = document.headers if isinstance(document, Table) else written
         theirs = {plain_name(key): key for key in present}
         mapped = self._mapped(document, index, theirs)
-        shape = PlainCase if mapped else shape_of(theirs)
+        shape = PlainCase if mapped or (is_table and "ideal" not in theirs) else shape_of(theirs)
         keys = self._keys(
             document,
             index,
@@ -116,7 +118,7 @@ class Columns:
 def _without_others(document: Document, keys: dict[str, str], shape: type[Shape]) -> dict[str, str]:
     """A sheet may have columns for notes. One that looks like a slip for a name of ours is refused."""
     known = {*shape.model_fields, *_CHECK_COLUMNS}
-    if "input" not in keys and shape in (PlainCase, EvalsSample):
+    if not keys.keys() & {"input", "input_fixture"} and shape in (PlainCase, EvalsSample):
         raise document.error(
             (), f"it has no column `input`, only: {', '.join(list(keys.values())[:20])}", _MAP_IT
         )

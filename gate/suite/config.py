@@ -21,7 +21,9 @@ def load_config(tree: Tree, path: str) -> tuple[Document, Config]:
         for key, value in document.value.items()
         if value is not None or key not in Config.model_fields
     }
-    settings |= {key: document.typed((key,)) for key in ("name", "sheet", "columns") if key in settings}
+    settings |= {
+        key: document.typed((key,)) for key in ("name", "sheet", "columns", "smoke") if key in settings
+    }
     return document, document.validate(Config, settings)
 
 

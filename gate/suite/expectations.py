@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
 from gate.checks import CHECKS
-from gate.checks.base import Expectation, TextOptions, Written
+from gate.checks.base import Check, Expectation, TextOptions, Written
+from gate.checks.negation import Not
 from gate.checks.paths import Steps, parse_path
 from gate.errors import InputError, suggest
 from gate.files.document import Document, Location, describe
@@ -84,7 +85,9 @@ class Expectations:
             return
         place = place.with_options(expect)
         for key, value in expect.items():
-            if key in CHECKS:
+            if key == Not.key:
+                yield self._negation(value, place.inside(key))
+            elif key in CHECKS:
                 yield self._check(key, value, place.inside(key))
             elif key in _GROUPS:
                 yield from self._group(key, value, place.inside(key))
@@ -103,6 +106,13 @@ class Expectations:
             if not (checks := list(self._checks(expect, inner))):
                 raise inner.error("it names no check, so it could never fail", fix)
             yield from checks
+
+    def _negation(self, expect: Any, place: _Place) -> CheckSpec:
+        checks = list(self._checks(expect, place))
+        if not checks or not all(issubclass(CHECKS[name], Check) for name, _ in checks):
+            fix = "Name checks under it, such as `{equals: billing}`, other than `python` and `rubric`."
+            raise place.error(f"`not` cannot be {quote(expect)}", fix)
+        return Not(checks=checks).spec()
 
     def _check(self, name: str, value: Any, place: _Place) -> CheckSpec:
         if place.path and not CHECKS[name].reads_output:

@@ -1,17 +1,18 @@
 """The shapes that a case can be written in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat
+from pydantic import Field, JsonValue, NonNegativeFloat, model_validator
 
+from gate.errors import InputError
 from gate.files.document import Document, RowsDocument
 from gate.files.table import Table
-from gate.model.base import Settings
-from gate.model.case import CheckSpec, Risk
-from gate.model.config import OneOrMore
+from gate.model.base import invalid
+from gate.model.case import CheckSpec
 from gate.suite.expectations import Expectations
+from gate.suite.traits import WithTraits
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Source:
     expectations: Expectations
     keys: Mapping[str, str]
     """How the file spells each of the case's keys."""
+
+    def error(self, problem: str, fix: str, *key: str) -> InputError:
+        return self.document.error((self.index, *key), problem, fix, about=self.about)
 
     def typed(self, key: str) -> Any:
         return self.document.typed((self.index, self.keys[key]))
@@ -42,19 +46,13 @@ class Source:
         return self.expectations.read(document, (0,), expect, self.about)
 
 
-def _risk(given: object) -> object:
-    return (given or "").strip().lower() or "routine" if isinstance(given, str | None) else given
-
-
-class Shape(Settings):
+class Shape(WithTraits):
     id_key: ClassVar[str]
     marks: ClassVar[frozenset[str]] = frozenset()
     """Keys that only this shape has."""
 
-    risk: Annotated[Risk, BeforeValidator(_risk)] = "routine"
-    depends_on: OneOrMore = Field(default_factory=list)
-
     def case_input(self) -> JsonValue:
+        """What is written in the case itself. A fixture lies under it."""
         raise NotImplementedError
 
     def checks(self, source: Source) -> list[CheckSpec]:
@@ -65,10 +63,14 @@ class PlainCase(Shape):
     id_key = "id"
 
     id: Any = None
-    input: JsonValue
+    input: JsonValue = None
     expect: Any = None
-    description: JsonValue = None
-    metadata: JsonValue = None
+
+    @model_validator(mode="after")
+    def _has_an_input(self) -> Self:
+        if not self.model_fields_set & {"input", "input_fixture"}:
+            raise invalid("`input` is missing", "Add `input`, or `input_fixture`.")
+        return self
 
     def case_input(self) -> JsonValue:
         return self.input
@@ -123,8 +125,35 @@ class ScriptedAgentCase(Shape):
         return [source.check(*each) for each in wanted]
 
 
-SHAPES = (PlainCase, ScriptedAgentCase, EvalsSample)
+class WorkflowCase(PlainCase):
+    """A known initial state, what must be gathered from it, and what must and must not follow."""
+
+    id_key = "case"
+    marks = frozenset({"case", "required_rules", "required_sources"})
+
+    case: Any
+    required_sources: list[Any] = Field(default_factory=list)
+    required_rules: list[Any] = Field(default_factory=list)
+    expected: dict[str, JsonValue] = Field(default_factory=dict)
+    forbidden_effects: list[Any] = Field(default_factory=list)
+
+    def checks(self, source: Source) -> list[CheckSpec]:
+        keys = {
+            "sources": "required_sources",
+            "rules": "required_rules",
+            "fields": "expected",
+            "forbidden_effects": "forbidden_effects",
+        }
+        own = [
+            source.check(name, key, getattr(self, key)) for name, key in keys.items() if getattr(self, key)
+        ]
+        return [*own, *super().checks(source)]
 
 
-def shape_of(keys: Iterable[str]) -> type[Shape]:
+SHAPES = (PlainCase, ScriptedAgentCase, EvalsSample, WorkflowCase)
+
+
+def shape_of(keys: Collection[str]) -> type[Shape]:
+    if "id" in keys and "ideal" not in keys:
+        return PlainCase
     return next((shape for shape in SHAPES if shape.marks.intersection(keys)), PlainCase)

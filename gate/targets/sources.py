@@ -37,7 +37,8 @@ class Sources:
         if not real.is_relative_to(root) or ".git" in real.relative_to(root).parts:
             problem, fix = f"`{name}` lies outside the project", "Move the file into the repository."
             raise InputError(file=self.label, place=place, problem=problem, fix=fix)
-        self.reading.read.update(map(str, (real, *_links(written))))
+        paths = set(map(str, (real, *_links(written))))
+        self.reading.absorb(Reading(read=paths, shared=paths))
         return real.relative_to(root).as_posix()
 
     def _if_missing(self, place: str) -> str:

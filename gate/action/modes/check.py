@@ -7,6 +7,7 @@ from gate.action.checkout import find_sides, open_checkout
 from gate.action.job import Job, Outcome
 from gate.action.plan import Plan
 from gate.model.record import Record
+from gate.model.sharding import read_shard
 from gate.pipeline.check import CheckOptions, check
 
 
@@ -23,6 +24,8 @@ def _check(job: Job, plan: Plan) -> Record:
         base_name=plan.base_branch,
         variant=inputs.variant or None,
         tolerance=inputs.allowed,
+        changed=inputs.changed.lower() == "true",
+        shard=read_shard(inputs.shard),
     )
     record = check(options, job.surroundings)
     return record.model_copy(update={"notes": (*sides.notes, *record.notes)})

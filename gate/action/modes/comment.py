@@ -1,19 +1,13 @@
 """Mode `comment`: post the records that a pull request's run saved. A fork may have forged them."""
 
 import contextlib
-from pathlib import Path
 
 from gate.action.event import WorkflowRun
-from gate.action.inputs import lines
 from gate.action.job import Job
 from gate.action.plan import bad_trigger
 from gate.action.posting import footer, post
-from gate.action.saved import FOLDER, SavedRecord
+from gate.action.saved import FIX, FOLDER, SavedRecord, load, saved_files
 from gate.errors import InputError
-from gate.files.disk import DiskTree
-from gate.files.json_reader import parse_json
-from gate.files.own import has_version, record_from
-from gate.files.text import decode
 from gate.github.client import GitHubError
 from gate.github.comments import Comments
 from gate.github.pulls import Pulls
@@ -22,8 +16,7 @@ from gate.reports.escape import inert
 from gate.reports.markdown import render_markdown
 
 _MOST_RECORDS = 20
-_MOST_BYTES = 100_000_000
-_FIX = f"Upload the folder `{FOLDER}` in the pull request's run, and download it before this step."
+_MOST_FILES = 300
 _OUR_COMMANDS = (("gate", "check"), ("gate", "compare"), ("gate", "accept"))
 
 
@@ -38,7 +31,7 @@ def run(job: Job) -> None:
     if not numbers:
         return
     try:
-        reports = [_report(job, path, source) for path in _files(job)]
+        reports = [_report(job, path, record, source) for path, record in _records(job)]
     except InputError:
         _withdraw(job, numbers, source)
         raise
@@ -61,39 +54,28 @@ def _pull_requests(job: Job, source: WorkflowRun) -> list[int]:
     return numbers
 
 
-def _files(job: Job) -> list[str]:
-    disk, patterns = DiskTree(job.workspace), lines(job.inputs.candidate) or [f"{FOLDER}/**/*.json"]
-    files = list(dict.fromkeys(file for pattern in patterns for file in disk.find(pattern)))
-    if not 0 < len(files) <= _MOST_RECORDS:
-        problem = f"there are more than {_MOST_RECORDS} records" if files else "there is no record"
-        raise InputError(file=patterns[0], problem=problem, fix=_FIX)
-    return files
+def _records(job: Job) -> list[tuple[str, SavedRecord]]:
+    """A shard's record is left to the merge's."""
+    files = saved_files(job.workspace, job.inputs.candidate)
+    records = [(file, record) for file in files[:_MOST_FILES] if not (record := load(file)).part]
+    if not 0 < len(records) <= _MOST_RECORDS or len(files) > _MOST_FILES:
+        problem = f"there are more than {_MOST_RECORDS} records" if records else "there is no record"
+        raise InputError(file=job.inputs.candidate or FOLDER, problem=problem, fix=FIX)
+    return records
 
 
-def _report(job: Job, path: str, source: WorkflowRun) -> tuple[SavedRecord, str]:
-    record = _read(path)
+def _report(job: Job, path: str, record: SavedRecord, source: WorkflowRun) -> tuple[SavedRecord, str]:
     if record.head_commit != source.head_sha:
-        raise InputError(file=path, problem="it is the record of another commit than this run's", fix=_FIX)
+        raise InputError(file=path, problem="it is the record of another commit than this run's", fix=FIX)
     commands = (record.commands.reproduce, record.commands.accept)
     if any(command and command[:2] not in _OUR_COMMANDS for command in commands):
         record = record.model_copy(update={"commands": Commands()})
     try:
         markdown = render_markdown(record)
     except (ArithmeticError, LookupError, ValueError):
-        raise InputError(file=path, problem="its figures are impossible", fix=_FIX) from None
+        raise InputError(file=path, problem="its figures are impossible", fix=FIX) from None
     remark = f"As that run reported it. Its check decides, and ended in {inert(str(source.conclusion))}."
     return record, markdown + footer(job, source.head_sha, source.id, remark)
-
-
-def _read(path: str) -> SavedRecord:
-    file = Path(path)
-    if file.is_symlink() or file.stat().st_size > _MOST_BYTES:
-        raise InputError(file=path, problem=f"it is a link, or over {_MOST_BYTES // 10**6} MB", fix=_FIX)
-    document = parse_json(decode(file.read_bytes(), path), path)
-    if not has_version(document) or "head_commit" not in document.value:
-        raise InputError(file=path, problem="it is not a record that the action saved", fix=_FIX)
-    record_from(document)  # refuses a newer format
-    return document.validate(SavedRecord, document.value)
 
 
 def _withdraw(job: Job, numbers: list[int], source: WorkflowRun) -> None:

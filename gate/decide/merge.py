@@ -1,0 +1,81 @@
+"""One verdict from the records of shards."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gate.decide.ledger import Ledger
+from gate.decide.limits import check_limits
+from gate.decide.summary import summarise
+from gate.decide.verdict import Grounds, conclude, tolerance_in_force
+from gate.decide.whole_suite import is_tested, judge_suite
+from gate.model.baseline import Entry
+from gate.model.case import Traits
+from gate.model.config import Allowance
+from gate.model.exam import Exam, ExamCase
+from gate.model.record import CaseResult, Record, Shard, ShardCase
+from gate.model.text import counted
+
+_OF_THE_RUN = ("name", "base", "base_commit", "variant", "target", "commands", "provenance")
+
+
+def merge_shards(records: Sequence[Record], tolerance: int | str | None = None) -> Record:
+    """The records must be different shards of one run. Those that are absent are a gap."""
+    shards = [record.shard for record in records if record.shard]
+    found = {case.id: case for record in records for case in record.cases}
+    lost = CaseResult(id="", change="untested", why="its shard is missing", gap=True)
+    cases = [found.get(case) or lost.model_copy(update={"id": case}) for case in shards[0].ids]
+    exam = _exam(records[0], shards, cases, tolerance)
+    ledger = Ledger(trial for record in records for trial in record.trials)
+
+    tested = [
+        case
+        for case in exam.cases
+        if is_tested(case, found[case.id].change) and found[case.id].now and not found[case.id].gap
+    ]
+    suite_test, _ = judge_suite([] if exam.suite_acceptance else tested, exam, ledger, has_control=False)
+    limits = check_limits(exam, ledger)
+    grounds = Grounds(
+        tolerance=exam.tolerance,
+        policy=exam.policy,
+        suite_test=suite_test,
+        failures=limits.broken,
+        gaps=[
+            *_missing(shards),
+            *dict.fromkeys(gap for shard in shards for gap in shard.gaps),
+            *limits.unknown,
+        ],
+        reviews=[*dict.fromkeys(reason for shard in shards for reason in shard.reviews), *limits.unmeasured],
+    )
+    seconds = max(record.cost.seconds if record.cost else 0.0 for record in records)
+    merged = summarise(conclude(cases, grounds), exam, ledger, Allowance(), seconds)
+    about = {name: getattr(records[0], name) for name in _OF_THE_RUN}
+    about["no_control"] = next((record.no_control for record in records if record.no_control), None)
+    about["notes"] = tuple(dict.fromkeys(note for record in records for note in record.notes))
+    return merged.model_copy(update=about)
+
+
+def _exam(
+    record: Record, shards: Sequence[Shard], results: Sequence[CaseResult], tolerance: int | str | None
+) -> Exam:
+    rules = record.provenance
+    assert rules is not None
+    cases = tuple(_exam_case(name, case) for shard in shards for name, case in shard.cases.items())
+    exam = Exam(cases, record.tolerance, rules.policy, rules.trials, suite_acceptance=rules.suite_acceptance)
+    known = sum(result.change != "new" for result in results)
+    return (
+        exam
+        if tolerance is None
+        else replace(exam, tolerance=tolerance_in_force(rules.policy, tolerance, known))
+    )
+
+
+def _exam_case(name: str, case: ShardCase) -> ExamCase:
+    traits = Traits(trials=len(case.history) or None, set="enriched" if case.enriched else "representative")
+    return ExamCase(name, case.hash, case.history, entry=Entry(usd=case.usd, ms=case.ms), traits=traits)
+
+
+def _missing(shards: Sequence[Shard]) -> list[str]:
+    count = shards[0].count
+    absent = sorted(set(range(1, count + 1)) - {shard.index for shard in shards})
+    named = ", ".join(f"{index}/{count}" for index in absent[:10])
+    return [f"{counted(len(absent), 'shard is', 'shards are')} missing: {named}"] if absent else []

@@ -1,0 +1,64 @@
+"""Which cases a change can have touched. In doubt, all of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gate.decide.control import shared_change
+from gate.decide.fingerprint import files_read, ignore_patterns, tree_patterns
+from gate.decide.selection import runnable
+from gate.model.baseline import Baseline
+from gate.model.exam import Exam, ExamCase
+from gate.model.paths import matches
+from gate.model.suite import Suite
+from gate.model.text import listed
+
+
+class Touched(NamedTuple):
+    cases: set[str] | None
+    """None stands for all."""
+    why: str
+
+
+def touched_cases(
+    changed: Sequence[str], exam: Exam, base: Suite, baseline: Baseline, candidate: Suite
+) -> Touched:
+    """Every claim that narrows the run is the base's. The candidate's `depends_on` can only widen it."""
+    cases = runnable(exam)
+    if baseline.files is not None and any(case.behind and case.history for case in cases):
+        return Touched(None, "the baseline is behind, so what each case reads may have changed")
+    # A change to a case shows in its hash.
+    exam_files = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
+    chosen = {case.id for case in cases if _always_runs(case, base.config.smoke)}
+    causes = []
+    for path in changed:
+        if (
+            path in (base.path, candidate.path)
+            or files_read(base, baseline.shared_files, [path])
+            or shared_change([path], own_python_dependencies=False)
+        ):
+            return Touched(None, f"every case depends on `{path}`")
+        seen = {case.id for case in cases if case.entry and files_read(base, case.entry.files, [path])}
+        declared = {case.id for case in cases if matches(path, _declared(case, base))}
+        # Where the target could not be watched throughout, what was seen is not all that was read.
+        accounted = declared or (seen and baseline.files is not None)
+        if not accounted and (seen or not (path in exam_files or matches(path, ignore_patterns(base)))):
+            return Touched(None, f"nothing accounts for `{path}`")
+        claimed = {case.id for case in cases if matches(path, tree_patterns(candidate, case.also_depends_on))}
+        chosen |= seen | declared | claimed
+        causes += [path] if accounted else []
+    return Touched(
+        chosen, f"those that depend on {listed(causes)}" if causes else "no case depends on the change"
+    )
+
+
+def _always_runs(case: ExamCase, smoke: Sequence[str]) -> bool:
+    unknown = case.standing != "kept" or case.acceptance is not None or not case.history
+    return unknown or case.critical or case.id in smoke or any(tag in smoke for tag in case.traits.tags)
+
+
+def _declared(case: ExamCase, base: Suite) -> list[str]:
+    tools = case.entry.tools if case.entry else ()
+    return tree_patterns(
+        base,
+        [*case.traits.depends_on, *(path for tool in tools for path in base.config.tool_files.get(tool, ()))],
+    )

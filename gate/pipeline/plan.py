@@ -1,0 +1,24 @@
+"""`gate plan`: what a check would run. It starts none of the user's code."""
+
+from dataclasses import replace
+
+from gate.decide.plan import make_plan
+from gate.environments.host import Host
+from gate.model.baseline import Baseline
+from gate.model.plan import Plan
+from gate.pipeline.benches import candidate_bench
+from gate.pipeline.project import Project
+from gate.pipeline.sitting import CheckOptions, Sitting
+
+
+def plan(options: CheckOptions) -> Plan:
+    project, host = Project.open(options.config), Host()
+    baseline = project.baseline or Baseline()  # a plan is of most use before the first record
+    candidate_bench(project, options.variant, host)  # refuses what a check would
+    sitting = Sitting.prepare(replace(project, baseline=baseline), options, host)
+    paper = sitting.paper
+    made = make_plan(
+        project.suite.name, paper.exam, paper.definitions, baseline.cases, live=bool(options.against)
+    )
+    notes = (*paper.notes, *(f"The verdict would be incomplete: {gap}." for gap in paper.exam.gaps))
+    return made.model_copy(update={"budget_calls": sitting.allowance.calls, "notes": notes})

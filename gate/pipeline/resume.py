@@ -1,0 +1,74 @@
+"""Saving a run's trials as it goes, and taking them up again for the very same code, cases and settings."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate import __version__
+from gate.errors import InputError
+from gate.model.hashing import digest
+from gate.model.reading import Reading
+from gate.model.record import Record
+from gate.model.text import counted
+from gate.pipeline.project import Project
+from gate.runner.run import Runner
+from gate.store.journal import saved_run
+
+_NOT_THE_PROJECT = ("__pycache__", "node_modules", "site-packages")
+_MOST_FILES_OUTSIDE_GIT = 20_000
+
+
+@dataclass(frozen=True)
+class Saving:
+    resume: bool = False
+    outputs: Collection[Path] = ()
+    """The reports that the command writes, which are no change to the project."""
+
+    def begin(self, runner: Runner, project: Project, command: object, base: str | None = None) -> None:
+        """`command` is whatever tells this run from the others of the suite."""
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        path = cache / "flipgate" / f"{digest([str(project.root), project.suite.path, repr(command)])}.jsonl"
+        identity = digest([__version__, base, sorted(runner.definitions), self._files(project)])
+        if not self.resume:
+            runner.journal.save_as(path, identity)
+            return
+        reading = runner.benches["candidate"].earlier = Reading()
+        with saved_run(path, identity, reading) as trials:
+            runner.journal.save_as(path, identity)
+            runner.resume(trials)
+        own = [trial for trial in runner.ledger.trials if trial.side == "candidate"]
+        reading.read.update(f"{project.root}/{file}" for trial in own for file in trial.files)
+        runner.journal.note(reading)
+
+    def refuse(self, why: str) -> None:
+        """For a run that cannot be resumed."""
+        if self.resume:
+            raise InputError(file="--resume", problem=why, fix="Run it without --resume.")
+
+    def end(self, runner: Runner, record: Record) -> Record:
+        """An unfinished run stays saved, and its report says so."""
+        answered = sum(trial.outcome != "error" for trial in runner.ledger.trials)
+        if not (answered and runner.journal.is_saved and (runner.stopped or record.verdict == "incomplete")):
+            runner.journal.discard()
+            return record
+        note = f"{counted(answered, 'trial is', 'trials are')} saved: add `--resume` to the command to go on."
+        return record.model_copy(update={"notes": (*record.notes, note)})
+
+    def _files(self, project: Project) -> dict[str, str]:
+        outputs = {os.path.relpath(path.resolve(), project.root) for path in self.outputs}
+        files = project.snapshot if project.repository else _stamps(project.root)
+        return {path: stamp for path, stamp in files.items() if path not in outputs}
+
+
+def _stamps(root: Path) -> dict[str, str]:
+    """Outside git, each file's size and time stand for its content."""
+    stamps: dict[str, str] = {}
+    for folder, inner, names in os.walk(root):
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name not in _NOT_THE_PROJECT)
+        for path in filter(os.path.isfile, (os.path.join(folder, name) for name in names)):
+            about = os.stat(path)
+            stamps[os.path.relpath(path, root)] = f"{about.st_size} {about.st_mtime_ns}"
+        if len(stamps) > _MOST_FILES_OUTSIDE_GIT:  # too many to vouch for, so no later run will match
+            return {"": os.urandom(8).hex()}
+    return stamps
