@@ -98,6 +98,13 @@ def test_a_bad_start_writes_nothing(project, start):
     assert [path.name for path in project.root.iterdir()] == ["odd.csv"]
 
 
+class _WithoutDates(yaml.SafeLoader):
+    pass
+
+
+_WithoutDates.add_constructor("tag:yaml.org,2002:timestamp", yaml.SafeLoader.construct_yaml_str)
+
+
 def validator(project, kind):
     schema = json.loads(project.gate("schema", kind).stdout)
     jsonschema.Draft202012Validator.check_schema(schema)
@@ -110,8 +117,9 @@ def test_every_example_fits_the_schemas(project):
     for path in REPOSITORY.glob("cases/*/gate.yml"):
         written = yaml.safe_load(path.read_text())
         settings.validate(written)
-        if isinstance(written["cases"], str) and written["cases"].endswith((".yml", ".json")):
-            cases.validate(yaml.safe_load((path.parent / written["cases"]).read_text()))
+        for file in path.parent.glob(written["cases"]):
+            if file.suffix in (".yml", ".json"):
+                cases.validate(yaml.load(file.read_text(), _WithoutDates))
 
 
 def test_the_schemas_catch_a_slip(project):

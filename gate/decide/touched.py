@@ -32,7 +32,7 @@ def touched_cases(
     causes = []
     for path in changed:
         if (
-            path in (base.path, candidate.path)
+            path in (base.path, candidate.path, base.recordings_path(baseline.variant))
             or files_read(base, baseline.shared_files, [path])
             or shared_change([path], own_python_dependencies=False)
         ):

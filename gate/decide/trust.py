@@ -134,13 +134,7 @@ def _flat(rules: Rules) -> dict[str, object]:
 
 def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candidate: Suite) -> bool:
     """Whether the base's `ignore` covers the change. It never covers the exam, or what the target reads."""
-    exam = {
-        *base.exam_files,
-        *candidate.exam_files,
-        base.baseline_path,
-        candidate.baseline_path,
-        base.recordings_path(None),
-    }
+    exam = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
     patterns = ignore_patterns(base)
     return (
         bool(changed)

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gate.model.answer import MOST_RESULT_BYTES
 from gate.model.environment import Environment
 from gate.process.spawn import kill_group, spawn
 
 Message = dict[str, Any]
 
-MOST_RESULT_BYTES = 32 * 2**20
 _SCRIPT = Path(__file__).parents[1] / "worker" / "__main__.py"
 _SECONDS_TO_LEAVE = 2
 
