@@ -32,6 +32,8 @@ class _Sample(Model):
 
 class _Log(Model):
     status: str = "started"
+    task: str = Field("", validation_alias=AliasPath("eval", "task"))
+    model: str = Field("", validation_alias=AliasPath("eval", "model"))
     planned: list[str | int] | None = Field(None, validation_alias=AliasPath("eval", "dataset", "sample_ids"))
     samples: list[_Sample] | None = None
 
@@ -78,7 +80,7 @@ def read(document: Document, thresholds: Thresholds) -> Sheet:
         lost = result("error", f"the evaluation did not reach it: its status is {log.status}")
         ran = {row.case for row in rows}
         rows += [Row(str(case), lost) for case in log.planned or [] if str(case) not in ran]
-    return Sheet(rows)
+    return Sheet([row._replace(parts={"task": log.task, "provider": log.model, **row.parts}) for row in rows])
 
 
 def _rows(sample: _Sample, thresholds: Thresholds) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from gate.model.results import Result, Results, Run, RunOutcome, name_part
 from gate.model.secrets import Masker
 from gate.model.text import shorten
 
-DIMENSIONS = ("prompt", "provider", "scorer")
+DIMENSIONS = ("task", "prompt", "provider", "scorer")
 _LONGEST_REASON = 400
 _readable = Masker()
 
@@ -22,7 +22,7 @@ class Row(NamedTuple):
     case: str
     result: Result
     parts: Mapping[str, str] = {}
-    """Its prompt, provider and scorer, where the tool has them."""
+    """Its task, prompt, provider and scorer, where the tool has them."""
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,7 @@ def assemble(sheets: Sequence[Sheet], like: Results | None) -> Results:
         )
         return _readable(row.case + "".join(said) if row.parts else row.case)
 
-    runs = [
-        run
-        for sheet in sheets
-        for run in _runs((name(row), row.result) for row in _spread_errors(sheet.rows))
-    ]
+    runs = _runs((name(row), row.result) for row in _spread_errors(rows))
     accepted = {case: reason for sheet in sheets for case, reason in sheet.accepted.items()}
     return Results(
         runs, accepted, implied, list(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
@@ -98,19 +94,23 @@ def _unsaid(dimension: str, values: set[str], implied: Mapping[str, str], like: 
 
 def _spread_errors(rows: Sequence[Row]) -> Iterable[Row]:
     """A trial that ended before it was scored has no answer for any of the case's scorers."""
-    scorers: dict[str, dict[str, None]] = {}
+
+    def case(row: Row) -> tuple[str | None, ...]:
+        return row.case, row.parts.get("task"), row.parts.get("provider")
+
+    scorers: dict[tuple[str | None, ...], dict[str, None]] = {}
     for row in rows:
         if "scorer" in row.parts:
-            scorers.setdefault(row.case, {})[row.parts["scorer"]] = None
+            scorers.setdefault(case(row), {})[row.parts["scorer"]] = None
     for row in rows:
-        if "scorer" in row.parts or row.case not in scorers:
+        if not scorers or "scorer" in row.parts or case(row) not in scorers:
             yield row
         else:
-            yield from (row._replace(parts={**row.parts, "scorer": scorer}) for scorer in scorers[row.case])
+            yield from (row._replace(parts={**row.parts, "scorer": scorer}) for scorer in scorers[case(row)])
 
 
 def _runs(named: Iterable[tuple[str, Result]]) -> list[Run]:
-    """The nth trial of each case belongs to run n."""
+    """The nth trial of each case belongs to run n, so one run may be split over several files."""
     runs: list[Run] = []
     seen: dict[str, int] = {}
     for case, each in named:

@@ -192,6 +192,21 @@ def test_providers_and_prompts_are_kept_apart(project):
     assert "hunter2" not in json.dumps(run.record)
 
 
+def test_logs_of_two_tasks_are_not_taken_for_repeats(project):
+    files = {
+        f"{side}-{task}": inspect(
+            (1, "fail" if (side, task) == ("now", "sums") else "pass"), eval={"task": task}
+        )
+        for side in ("before", "now")
+        for task in ("sums", "words")
+    }
+    names = [save(project, name, log) for name, log in files.items()]
+
+    run = project.judge("compare", "--baseline", *names[:2], "--candidate", *names[2:])
+
+    assert run.changes == {"1 [task: sums]": "regressed"}
+
+
 def test_a_swapped_model_and_an_edited_prompt_are_the_same_case(project):
     run = compare(
         project,
