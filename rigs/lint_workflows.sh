@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs actionlint, zizmor and check-jsonschema on action.yml, on .github/workflows, and on each workflow and
-# step that README.md and docs/*.md show. Tools that are not on PATH are installed into .cache/.
+# step that README.md and docs/ show. Tools that are not on PATH are installed into .cache/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.cache/workflow-linters
@@ -28,7 +28,7 @@ fi
 mkdir -p "$scratch/.github/workflows"
 cp action.yml Dockerfile "$scratch"
 cp .github/workflows/*.yml "$scratch/.github/workflows"
-.venv/bin/python rigs/doc_workflows.py "$scratch/.github/workflows" README.md docs/*.md
+.venv/bin/python rigs/doc_workflows.py "$scratch/.github/workflows" README.md docs/*.md docs/tools/*.md
 cd "$scratch"
 git init --quiet
 
