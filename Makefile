@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --generate-hashes --universal --python-version 3.11 --no-header
 
-.PHONY: all demo test lint format schemas accuracy image real-model lint-workflows lock
+.PHONY: all demo test lint format schemas accuracy speed packaging image real-model lint-workflows lock
 
 all: format lint test
 
@@ -40,6 +40,17 @@ schemas: .venv/runtime
 TRIALS ?= $(wildcard ../shared/data/trials/cruxeval-*.json ../shared/data/trials/tau-bench-*.json)
 accuracy: .venv/runtime
 	$(BIN)/python -m benchmarks.accuracy $(TRIALS)
+
+# The rival has an environment of its own, with our aiohttp, pydantic and YAML.
+.cache/speed/ready: requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check pydantic-evals==2.82.0 \
+		$$(grep -oE '^(aiohttp|pydantic|pyyaml)==[^ ]+' requirements.txt)
+	touch $@
+
+speed: .venv/runtime .cache/speed/ready
+	$(BIN)/python -m compileall -q gate # as pip would
+	$(BIN)/python -m benchmarks.speed .cache/speed/bin/python
 
 # The slow rigs install their own tools, and need Debian and root.
 image: .venv/dev
