@@ -290,6 +290,20 @@ def test_setup_cannot_make_the_gate_read_a_secret_as_a_prompt(prompted):
     assert "`system.md` lies outside the project" in process.communicate(timeout=120)[1]
 
 
+@pytest.mark.parametrize("way", ["a path", "a link", "git's own files"])
+def test_a_fixture_cannot_hand_a_secret_to_the_agent(confined, way):
+    confined.agent("def run(question): return question", "one")
+    folder = confined.root / ".git" if way == "git's own files" else confined.mounts / "temp"
+    (folder / "credentials").write_text(TOKEN)
+    confined.define([{"id": "one", "input_fixture": "credentials", "expect": "one"}])
+    if way == "a link":
+        (confined.root / "fixtures").symlink_to(folder)
+    else:
+        confined.configure(fixtures=str(folder))
+
+    assert "credentials: it lies outside the project" in confined.launch().communicate(timeout=120)[1]
+
+
 def test_a_check_function_cannot_swap_a_models_prompt(prompted):
     prompted.write(
         "mine.py",

@@ -41,7 +41,7 @@ def sandbox(workspace: Path, *, setup: str | None) -> Iterator[Host]:
 
 def _host(workspace: Path, setup: str | None, cleanup: ExitStack) -> Host:
     if users := image_users():
-        return ImageHost(users, _private_paths(workspace, os.environ), setup, cleanup)
+        return ImageHost(users, workspace.resolve(), _private_paths(workspace, os.environ), setup, cleanup)
     return HostWithSetup(setup) if setup else Host()
 
 

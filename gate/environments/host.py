@@ -28,6 +28,8 @@ _PRIVATE_NAMES = {
 class Host:
     """The caller's own machine: both sides run as the caller, on the packages that are installed."""
 
+    workspace: Path | None = None
+    """Set where the user's code is confined. The gate then reads a suite's files from here alone."""
     installs_dependencies = False
     """Whether each side gets the Python dependencies that its own checkout names."""
 

@@ -44,9 +44,15 @@ class ImageHost(Host):
     installs_dependencies = True
 
     def __init__(
-        self, users: tuple[User, User], private: Sequence[Path], command: str | None, cleanup: ExitStack
+        self,
+        users: tuple[User, User],
+        workspace: Path,
+        private: Sequence[Path],
+        command: str | None,
+        cleanup: ExitStack,
     ) -> None:
         """`private` names what to close, and `command` is the `setup` input."""
+        self.workspace = workspace
         self._users = users
         self._private = private
         self._command = command

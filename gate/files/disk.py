@@ -48,6 +48,20 @@ class DiskTree:
         return {path: blob_id(self.read(path) or b"") for path in own}
 
 
+@dataclass(frozen=True)
+class ConfinedTree(DiskTree):
+    """For a gate that can read more than the user's code can. A path or a link must not pass that on."""
+
+    within: Path
+
+    def read(self, path: str) -> bytes | None:
+        real = Path(os.path.realpath(self.root / path.replace("\0", "")))
+        if not real.is_relative_to(self.within) or ".git" in real.relative_to(self.within).parts:
+            problem, fix = "it lies outside the project", "Move the file into the repository."
+            raise InputError(file=self.label(path), problem=problem, fix=fix)
+        return super().read(path)
+
+
 def _read_bounded(path: Path) -> bytes:
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe

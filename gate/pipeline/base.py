@@ -4,7 +4,6 @@ import contextlib
 from dataclasses import dataclass
 
 from gate.errors import InputError
-from gate.files.disk import DiskTree
 from gate.git.revision import RevisionTree
 from gate.model.baseline import Baseline
 from gate.model.suite import Suite
@@ -53,7 +52,7 @@ def default_base(project: Project) -> Base | None:
 
 def _load(project: Project, commit: str, description: str) -> Base:
     assert project.repository is not None
-    tree = RevisionTree(project.repository, commit, DiskTree(project.root))
+    tree = RevisionTree(project.repository, commit, project.suite.tree)
     suite, baseline, invalid = None, None, None
     try:
         suite = _find_suite(project, tree)

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gate.decide.fingerprint import files_to_list, fingerprint
-from gate.files.disk import DiskTree
+from gate.files.disk import ConfinedTree, DiskTree
 from gate.git.repository import Repository
 from gate.model.baseline import Baseline
 from gate.model.paths import Snapshot, join
@@ -24,11 +24,12 @@ class Project:
     baseline: Baseline | None
 
     @classmethod
-    def open(cls, config: Path) -> "Project":
+    def open(cls, config: Path, within: Path | None = None) -> "Project":
+        """With `within`, no file outside that folder is read."""
         folder = config.parent.resolve()
         repository = Repository.around(folder) if folder.is_dir() else None
         root = repository.root if repository else folder
-        tree = DiskTree(root)
+        tree = ConfinedTree(root, within) if within else DiskTree(root)
         suite = load_suite(tree, (folder / config.name).relative_to(root).as_posix())
         return cls(root, repository, suite, load_baseline(tree, suite.baseline_path))
 

@@ -43,7 +43,7 @@ class Recording:
 
 
 def record(options: RecordOptions, around: Surroundings) -> Recording:
-    project = Project.open(options.config)
+    project = Project.open(options.config, around.host.workspace)
     file = options.output or project.baseline_file
     require_writable(file)
     if options.output:

@@ -34,7 +34,7 @@ def run(job: Job) -> Outcome:
         problem = f"mode record needs a branch, and this `{event.name}` event is for `{event.ref}`"
         raise bad_trigger(problem, "Use `push` to the default branch, `schedule` or `workflow_dispatch`.")
     remote = open_checkout(job, Plan(event.sha, event.branch))
-    project = Project.open(config)
+    project = Project.open(config, job.host.workspace)
     _require_in_repository(project)
     variant = job.inputs.variant or (project.baseline.variant if project.baseline else None)
     # On a schedule or by hand the question is whether the model moved, which no hash can tell.
