@@ -31,11 +31,7 @@ def touched_cases(
     chosen = {case.id for case in cases if _always_runs(case, base.config.smoke)}
     causes = []
     for path in changed:
-        if (
-            path in (base.path, candidate.path, base.recordings_path(baseline.variant))
-            or files_read(base, baseline.shared_files, [path])
-            or shared_change([path], own_python_dependencies=False)
-        ):
+        if _is_shared(path, base, baseline, candidate):
             return Touched(None, f"every case depends on `{path}`")
         seen = {case.id for case in cases if case.entry and files_read(base, case.entry.files, [path])}
         declared = {case.id for case in cases if matches(path, _declared(case, base))}
@@ -46,9 +42,14 @@ def touched_cases(
         claimed = {case.id for case in cases if matches(path, tree_patterns(candidate, case.also_depends_on))}
         chosen |= seen | declared | claimed
         causes += [path] if accounted else []
-    return Touched(
-        chosen, f"those that depend on {listed(causes)}" if causes else "no case depends on the change"
-    )
+    why = f"those that depend on {listed(causes)}" if causes else "no case depends on it"
+    return Touched(chosen, why)
+
+
+def _is_shared(path: str, base: Suite, baseline: Baseline, candidate: Suite) -> bool:
+    settings = (base.path, candidate.path, base.recordings_path(baseline.variant))
+    installed = shared_change([path], own_python_dependencies=False)
+    return path in settings or bool(installed or files_read(base, baseline.shared_files, [path]))
 
 
 def _always_runs(case: ExamCase, smoke: Sequence[str]) -> bool:
@@ -58,7 +59,5 @@ def _always_runs(case: ExamCase, smoke: Sequence[str]) -> bool:
 
 def _declared(case: ExamCase, base: Suite) -> list[str]:
     tools = case.entry.tools if case.entry else ()
-    return tree_patterns(
-        base,
-        [*case.traits.depends_on, *(path for tool in tools for path in base.config.tool_files.get(tool, ()))],
-    )
+    behind_tools = [path for tool in tools for path in base.config.tool_files.get(tool, ())]
+    return tree_patterns(base, [*case.traits.depends_on, *behind_tools])

@@ -15,22 +15,21 @@ from gate.model.case import Case
 from gate.model.record import Commands, Record
 from gate.model.trial import Request, Side
 from gate.pipeline.benches import Surroundings, candidate_bench, control_bench, make_runner
+from gate.pipeline.check_options import CheckOptions
 from gate.pipeline.graders import base_graders, candidate_graders
 from gate.pipeline.judge_notes import judge_notes
 from gate.pipeline.project import Project
 from gate.pipeline.provenance import provenance
-from gate.pipeline.sitting import CheckOptions, Sitting
+from gate.pipeline.sitting import Sitting
 from gate.runner.bench import Bench, ControlBench
 from gate.runner.run import Runner, Step
-
-__all__ = ["CheckOptions", "check"]
 
 # With --fail-fast the suite is screened in about this many parts, so that deciding stays cheap.
 _FAIL_FAST_PARTS = 20
 
 
 def check(options: CheckOptions, around: Surroundings) -> Record:
-    project = Project.open(options.config)
+    project = Project.open(options.config, around.host.workspace)
     candidate = candidate_bench(project, options.variant, around.host)
     sitting = Sitting.prepare(project, options, around.host)
     base, exam = sitting.base, sitting.paper.exam

@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 
 import yaml
@@ -12,7 +10,7 @@ import yaml
 from gate.files.disk import DiskTree, require_writable, write_atomically
 from gate.files.formats import read_document
 from gate.files.table import Table, plain_name
-from gate.git.repository import Repository
+from gate.pipeline.init_workflows import starter, workflows_for
 from gate.suite import load_suite
 from gate.suite.json_schema import cases_schema, config_schema
 from gate.suite.promptfoo import is_promptfoo
@@ -22,7 +20,6 @@ _LIKELY_NAMES = {
     "input": ("input", "inputs", "question", "prompt", "query", "text", "message"),
     "expect": ("expect", "expected", "expected_output", "answer", "label", "category", "intent", "output"),
 }
-_STEP = "      - uses: flipgate/flipgate@v0\n"
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def init(options: InitOptions) -> Started:
         **(_suite_files(config, options, columns) if is_new else {config: ""}),
         folder / ".flipgate/gate.schema.json": json.dumps(config_schema(), indent=1) + "\n",
         folder / ".flipgate/cases.schema.json": json.dumps(cases_schema(), indent=1) + "\n",
-        **_workflows(config),
+        **workflows_for(config),
     }
     new = {path: text for path, text in files.items() if not os.path.lexists(path)}
     load_suite(_Planned(folder, new), config.name)
@@ -80,9 +77,9 @@ def _suite_files(config: Path, options: InitOptions, columns: dict[str, str]) ->
     schema = "# yaml-language-server: $schema=.flipgate/gate.schema.json\n"
     files = {config: schema + yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)}
     if not options.cases:
-        files[config.parent / "cases.yml"] = _starter("any_cases.yml" if options.python else "cases.yml")
+        files[config.parent / "cases.yml"] = starter("any_cases.yml" if options.python else "cases.yml")
     if not options.python:
-        files[config.parent / "example_agent.py"] = _starter("example_agent.txt")
+        files[config.parent / "example_agent.py"] = starter("example_agent.txt")
     return files
 
 
@@ -93,48 +90,10 @@ def _guess_columns(cases: Path) -> dict[str, str]:
     first = document.value[0] if isinstance(document.value, list) and document.value else None
     if is_promptfoo(document) or not isinstance(first, dict):
         return {}
-    names = {
-        plain_name(name): name
-        for name in (document.headers.values() if isinstance(document, Table) else first)
-    }
-    guess = {
-        ours: next((name for name in theirs if name in names), None) for ours, theirs in _LIKELY_NAMES.items()
-    }
-    if shape_of(names) is not PlainCase or (
-        guess["input"] == "input" and guess["expect"] in (None, *_LIKELY_NAMES["expect"][:3])
-    ):
+    written = document.headers.values() if isinstance(document, Table) else first
+    names = {plain_name(name): name for name in written}
+    guess = {ours: next(filter(names.get, theirs), None) for ours, theirs in _LIKELY_NAMES.items()}
+    needs_no_mapping = guess["input"] == "input" and guess["expect"] in (None, *_LIKELY_NAMES["expect"][:3])
+    if needs_no_mapping or shape_of(names) is not PlainCase:
         return {}
     return {ours: names[theirs] for ours, theirs in guess.items() if theirs}
-
-
-def _workflows(config: Path) -> dict[Path, str]:
-    existing = next(folder for folder in config.parents if folder.is_dir())
-    repository = Repository.around(existing)
-    root = (
-        repository.root if repository else Path.cwd() if config.is_relative_to(Path.cwd()) else config.parent
-    )
-    branch = ((repository and repository.default_branch()) or "main").removeprefix("origin/")
-    check = _starter("check_workflow.yml")
-    record = _starter("record_workflow.yml").replace("[main]", f"[{_scalar(branch)}]")
-    path, suffix = config.relative_to(root).as_posix(), ""
-    if path != "gate.yml":
-        # A repository may have several suites, and each needs its own files, job and concurrency group.
-        suffix = "-" + re.sub(r"[^a-z0-9]+", "-", path.removesuffix("/gate.yml").lower()).strip("-")
-        named = f"          config: {_scalar(path)}\n"
-        check = check.replace(_STEP, f"{_STEP}        with:\n{named}").replace(
-            "\n  gate:", f"\n  gate{suffix}:"
-        )
-        record = record.replace("          mode: record\n", f"          mode: record\n{named}")
-        check, record = (
-            text.replace("-${{ github.ref }}", suffix + "-${{ github.ref }}") for text in (check, record)
-        )
-    workflows = root / ".github/workflows"
-    return {workflows / f"flipgate{suffix}.yml": check, workflows / f"flipgate{suffix}-baseline.yml": record}
-
-
-def _scalar(text: str) -> str:
-    return text if re.fullmatch(r"[A-Za-z][\w./-]*", text) else json.dumps(text)
-
-
-def _starter(name: str) -> str:
-    return (resources.files("gate.pipeline") / "starter" / name).read_text(encoding="utf-8")

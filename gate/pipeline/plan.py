@@ -7,8 +7,9 @@ from gate.environments.host import Host
 from gate.model.baseline import Baseline
 from gate.model.plan import Plan
 from gate.pipeline.benches import candidate_bench
+from gate.pipeline.check_options import CheckOptions
 from gate.pipeline.project import Project
-from gate.pipeline.sitting import CheckOptions, Sitting
+from gate.pipeline.sitting import Sitting
 
 
 def plan(options: CheckOptions) -> Plan:

@@ -18,6 +18,7 @@ _OTHER_NAMES = {"expected": "expect", "expected_output": "expect", "case_id": "i
 _NOT_COLUMNS = ("sources", "rules", "state", "fields", "extracted", "rejected", "not", "python")
 _CHECK_COLUMNS = (*(name for name in CHECKS if name not in _NOT_COLUMNS), *TextOptions.model_fields)
 _LISTS = ("contains", "contains_any", "not_contains", "one_of", "depends_on", "tags", "forbidden_effects")
+_NEVER_JSON = ("id", "expect", "ideal", "equals", "description", "regex", "not_regex")
 _MAP_IT = "Name the columns in gate.yml, such as `columns: {input: text, expect: category}`."
 
 
@@ -137,15 +138,7 @@ def _cell(name: str, text: str) -> Any:
     if name == "input":
         return text
     text = text.strip()
-    if name not in (
-        "id",
-        "expect",
-        "ideal",
-        "equals",
-        "description",
-        "regex",
-        "not_regex",
-    ) and text.startswith(("[", "{")):
+    if name not in _NEVER_JSON and text.startswith(("[", "{")):
         try:
             return json.loads(text)
         except (ValueError, RecursionError):

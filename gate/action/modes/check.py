@@ -8,7 +8,8 @@ from gate.action.job import Job, Outcome
 from gate.action.plan import Plan
 from gate.model.record import Record
 from gate.model.sharding import read_shard
-from gate.pipeline.check import CheckOptions, check
+from gate.pipeline.check import check
+from gate.pipeline.check_options import CheckOptions
 
 
 def run(job: Job) -> Outcome:

@@ -1,0 +1,87 @@
+"""Choosing the cases that a run takes: none if the change is ignored, those that it touches, or by hand."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate.decide.selection import Filters, narrow, require_coverage, runnable, top_up
+from gate.decide.touched import Touched, touched_cases
+from gate.decide.trust import only_ignored
+from gate.errors import InputError, suggest
+from gate.files.disk import DiskTree
+from gate.model.exam import Exam
+from gate.model.paths import changed_paths
+from gate.model.record import CaseResult
+from gate.model.text import counted
+from gate.pipeline.base import Base
+from gate.pipeline.check_options import CheckOptions
+from gate.pipeline.project import Project
+from gate.store.record import load_record
+
+
+@dataclass(frozen=True)
+class Choice:
+    project: Project
+    base: Base | None
+    options: CheckOptions
+
+    def apply(self, exam: Exam) -> tuple[Exam, list[str]]:
+        """The exam without the cases that are left out, and notes that say why."""
+        options = self.options
+        if self._is_ignored():
+            return narrow(exam, ()), ["Only ignored files changed."]
+        if not (options.changed or options.chooses_by_hand):
+            return exam, []
+        chosen, notes = self._by_hand(exam), []
+        if options.changed:
+            cases, why = self._touched(exam)
+            if cases is not None:
+                chosen &= top_up(exam, cases, salt=why)
+            taken = (
+                "All cases" if cases is None else f"{len(chosen):,} of {counted(len(runnable(exam)), 'case')}"
+            )
+            notes.append(f"{taken} selected by the change: {why}.")
+        return require_coverage(narrow(exam, chosen)), notes
+
+    def _by_hand(self, exam: Exam) -> set[str]:
+        options = self.options
+        self._require_known("case", options.ids, {case.id for case in exam.cases})
+        self._require_known("tag", options.tags, {tag for case in exam.cases for tag in case.traits.tags})
+        ids = {*options.ids, *(_unsettled_cases(options.rerun) if options.rerun else ())}
+        filters = Filters(ids, options.tags, options.layers, options.splits)
+        if chosen := {case.id for case in runnable(exam) if filters.admits(case)}:
+            return chosen
+        raise InputError(file="the selection", problem="no case meets all of it", fix="Give fewer filters.")
+
+    def _require_known(self, kind: str, names: Sequence[str], known: Collection[str]) -> None:
+        suite = self.project.suite
+        for name in names:
+            if name not in known:
+                problem, fix = f"there is no {kind} `{name}`", suggest(name, sorted(known))
+                raise InputError(file=suite.tree.label(suite.path), problem=problem, fix=fix)
+
+    def _is_ignored(self) -> bool:
+        base, asked = self.base, self.options.variant or self.options.chooses_by_hand
+        if asked or not (base and base.suite and base.baseline and base.suite.config.ignore):
+            return False
+        return only_ignored(self._changed(base), base.suite, base.baseline, self.project.suite)
+
+    def _touched(self, exam: Exam) -> Touched:
+        base = self.base
+        if not (base and base.suite and base.baseline):
+            return Touched(None, "there is no base in git with a baseline")
+        if self.options.variant != base.baseline.variant:
+            return Touched(None, "the baseline is of another variant")
+        return touched_cases(self._changed(base), exam, base.suite, base.baseline, self.project.suite)
+
+    def _changed(self, base: Base) -> list[str]:
+        return changed_paths(base.tree.snapshot, self.project.snapshot)
+
+
+def _unsettled_cases(path: Path) -> list[str]:
+    def is_unsettled(case: CaseResult) -> bool:
+        return case.gap or case.regression or (case.now is not None and case.now.passed < case.now.total)
+
+    if ids := [case.id for case in load_record(DiskTree(Path.cwd()), str(path)).cases if is_unsettled(case)]:
+        return ids
+    raise InputError(file=str(path), problem="no case in it failed or errored", fix="Leave out --rerun.")
