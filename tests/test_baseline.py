@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from gate.checks.values import missing_part
+
 FORMATS = Path(__file__).parent / "formats"
 
 
@@ -157,6 +159,16 @@ def test_a_record_of_version_1_opens(project):
         "intended": "accepted",
         "gone": "accepted",
     }
+
+
+def test_a_record_of_version_1_merges_whole(project):
+    stored, merged = (
+        json.loads((FORMATS / "record-1.json").read_text()),
+        project.judge("merge", FORMATS / "record-1.json").record,
+    )
+
+    for key in ("verdict", "cases", "trials", "provenance", "workflow"):
+        assert missing_part(stored[key], merged[key]) is None
 
 
 @pytest.mark.parametrize("name", ["baseline-1.json", "record-1.json"])
