@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PlainSerializer, PositiveFloat, PositiveInt
 
 from gate.model.base import Settings, invalid
 
@@ -47,7 +47,12 @@ def _share(given: object) -> object:
     return given
 
 
-Share = Annotated[float, Field(ge=0), BeforeValidator(_share)]
+def _as_percent(share: float) -> str:
+    """A bare number above 1 is refused, so a record must spell it out to be read again."""
+    return f"{100 * share:.6f}".rstrip("0").removesuffix(".") + "%"
+
+
+Share = Annotated[float, Field(ge=0), BeforeValidator(_share), PlainSerializer(_as_percent)]
 
 
 class SuiteLimits(Settings):
