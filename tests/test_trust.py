@@ -261,6 +261,15 @@ def test_accepting_the_suite_covers_one_version_of_the_target(suite):
     assert suite.check().exit_code == 1
 
 
+def test_accepting_the_suite_does_not_excuse_a_crash(suite):
+    suite.answer({"a": "wrong", "b": "!crash"})
+    suite.gate("accept", "--suite", "--reason", "a cheaper model")
+
+    run = suite.check()
+
+    assert (run.exit_code, run.changes) == (1, {"a": "accepted", "b": "regressed"})
+
+
 def test_branches_that_accept_or_add_different_cases_merge(project):
     names = list("bdfhjl")
     project.suite(names, trials={"baseline": 1})

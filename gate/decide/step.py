@@ -82,7 +82,7 @@ def _assess(exam: Exam, ledger: Ledger) -> _Progress:
     if ledger.lasting_fault:
         return _Progress(*_try_one_case(findings, ledger.lasting_fault, ledger), no_control)
     if exam.suite_acceptance:
-        findings = [(case, _accept_routine(case, finding)) for case, finding in findings]
+        findings = [(case, _accept_routine(case, finding, ledger)) for case, finding in findings]
 
     regressions = sum(finding.regression for _, finding in findings)
     failed = regressions > exam.tolerance.allowed or any(is_violation(*pair, ledger) for pair in findings)
@@ -167,9 +167,13 @@ def _presume_regressed(case: ExamCase, finding: Finding) -> Finding:
     return Finding("errored")
 
 
-def _accept_routine(case: ExamCase, finding: Finding) -> Finding:
+def _accept_routine(case: ExamCase, finding: Finding, ledger: Ledger) -> Finding:
     """Under `gate accept --suite` there is nothing to confirm. It covers wrong answers, not lost ones."""
-    if case.was_critical or case.critical or case.standing == "removed":
+    if (
+        case.was_critical
+        or case.critical
+        or not ledger.series(case.id, case.hash, "candidate", "screen").answers
+    ):
         return finding
     if finding.change == "inconclusive":
         return Finding("accepted", confirmed=False)
