@@ -10,6 +10,7 @@ from gate.pipeline.project import Project
 from gate.pipeline.record import Recording
 from gate.reports import phrases
 from gate.reports.escape import code, inert, prose
+from gate.reports.figures import cost
 from gate.store.baseline import load_baseline
 
 _MOST_LISTED = 50
@@ -61,7 +62,7 @@ def describe(done: Recording, old: Baseline | None, path: str, commit: str) -> s
         *_section("It would drop {} that the suite no longer has", dropped),
         *([] if weakened or dropped else ["It weakens no case."]),
         *(f"> {prose(note)}" for note in done.record.notes),
-        prose(f"Cost: {phrases.cost(done.record)}."),
+        prose(f"Cost: {cost(done.record)}."),
     ]
     return "\n\n".join(blocks)
 

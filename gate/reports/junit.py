@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from gate.model.record import CaseResult, Record
 from gate.reports import phrases
 from gate.reports.escape import visible, visible_lines
+from gate.reports.figures import figures
 
 _RED = {"fail": "failure", "incomplete": "error"}
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
@@ -97,7 +98,7 @@ def _summary(record: Record) -> Iterator[str]:
     yield f"Verdict: {record.verdict}."
     yield from map(phrases.sentence, record.reasons)
     yield f"{phrases.totals(record)}."
-    yield from phrases.figures(record)
+    yield from figures(record)
     yield from phrases.caveats(record)
 
 

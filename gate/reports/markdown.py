@@ -6,7 +6,9 @@ from gate.errors import InputError
 from gate.model.record import CaseResult, Record
 from gate.model.text import counted, shorten
 from gate.reports import phrases
+from gate.reports.commands import commands
 from gate.reports.escape import cell, code, fenced, inert, prose
+from gate.reports.figures import figures
 from gate.reports.selection import by_change, family, first_rows, flipped, reworded
 
 COMMENT_LIMIT = 60_000
@@ -39,8 +41,7 @@ def render_markdown(record: Record, limit: int = COMMENT_LIMIT) -> str:
         *_commands(record),
         *(f"> {_prose(caveat)}" for caveat in list(phrases.caveats(record))[:_MOST_SENTENCES]),
     ]
-    figures = _bullets(phrases.figures(record))
-    summary = _fold(phrases.totals(record), figures) or phrases.totals(record)
+    summary = _fold(phrases.totals(record), _bullets(figures(record))) or phrases.totals(record)
     blocks: list[str] = []
     for block in top:
         if _size([*blocks, block, summary]) <= limit:
@@ -127,9 +128,7 @@ def _left_out(rest: Sequence[CaseResult], record: Record) -> str:
 def _commands(record: Record) -> list[str]:
     # An ID with a control character cannot be shown in a form that a shell reads back.
     steps = [
-        (why, line)
-        for why, line in phrases.commands(record)
-        if line.isprintable() and len(line) <= _LONGEST_COMMAND
+        (why, line) for why, line in commands(record) if line.isprintable() and len(line) <= _LONGEST_COMMAND
     ]
     return [fenced("\n".join(f"# {why}\n{line}" for why, line in steps), "sh")] if steps else []
 

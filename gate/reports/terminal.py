@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from gate.model.record import CaseResult, Record
 from gate.model.text import counted, listed, shorten
 from gate.reports import phrases
+from gate.reports.commands import commands
 from gate.reports.escape import for_log, visible
+from gate.reports.figures import cost, figures
 from gate.reports.selection import by_change, first_rows, flipped, reworded
 
 _COLOURS = {"fail": 31, "incomplete": 35, "review": 33, "pass": 32}
@@ -29,10 +31,10 @@ def render_terminal(record: Record, *, colour: bool = False) -> str:
         [
             f"{phrases.totals(record)}.",
             *(f"{change.capitalize()}: {listed(ids, _MOST_QUIET_IDS)}." for change, ids in quiet.items()),
-            *phrases.figures(record),
+            *figures(record),
             *phrases.caveats(record),
         ],
-        [f"{why.capitalize()}: {command}" for why, command in phrases.commands(record)[1:]],
+        [f"{why.capitalize()}: {command}" for why, command in commands(record)[1:]],
     ]
     return _join(paragraphs) + _verdict(record, colour)
 
@@ -41,7 +43,7 @@ def render_recording(record: Record, outcome: Sequence[str], *, colour: bool = F
     """`outcome` says what became of the baseline file."""
     shown, rest = first_rows([case for case in record.cases if case.change != "passing"], _ROWS)
     table = [*_table(shown), *([f"Not shown: {len(rest):,} more."] if rest else [])]
-    summary = [f"{phrases.totals(record)}.", f"Cost: {phrases.cost(record)}.", *record.notes, *outcome]
+    summary = [f"{phrases.totals(record)}.", f"Cost: {cost(record)}.", *record.notes, *outcome]
     text = _join([table, summary])
     return text.removesuffix("\n") if record.verdict == "pass" else text + _verdict(record, colour)
 

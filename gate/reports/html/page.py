@@ -15,6 +15,7 @@ from gate.model.record import Record
 from gate.model.trial import Trial
 from gate.model.workflow import Stage
 from gate.reports import phrases
+from gate.reports.commands import commands
 from gate.reports.escape import visible
 from gate.reports.html.provenance import describe_provenance
 from gate.reports.html.rows import case_rows
@@ -32,7 +33,7 @@ def render_html(record: Record, trials: Iterable[Trial]) -> str:
         record=record,
         phrases=phrases,
         provenance=record.provenance and describe_provenance(record.provenance),
-        commands=[step for step in phrases.commands(record) if step[1].isprintable()],
+        commands=[step for step in commands(record) if step[1].isprintable()],
         changes={change: len(ids) for change, ids in by_change(cases).items()},
         stages={stage: stages[stage] for stage in get_args(Stage) if stages[stage]},
         left_out=len(left_out),
