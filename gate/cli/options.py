@@ -1,6 +1,8 @@
 """What the commands share: their options, and how they end."""
 
+import atexit
 import functools
+import gc
 import os
 import signal
 import sys
@@ -81,6 +83,9 @@ class Gate(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # As with Ctrl-C, the stack unwinds and takes its temporary files with it.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # Cases and trials live to the end, so searching them for garbage, then too, is time lost.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except InputError as error:
