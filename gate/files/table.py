@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from gate.errors import InputError
 from gate.files.document import RowsDocument
@@ -22,6 +23,7 @@ class Table(RowsDocument):
     """Each key, as the header spells it."""
 
 
+@lru_cache(maxsize=256)
 def plain_name(name: str) -> str:
     """`Case ID`, `case-id` and ` case_id` are the same name."""
     return re.sub(r"[\s-]+", "_", name.strip().strip("\u200b\ufeff").strip().lower())

@@ -1,5 +1,6 @@
 """The parents of every file's model."""
 
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -23,11 +24,16 @@ class Settings(Model):
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = _keys(cls)
             for key in given:
                 if key not in known:
                     raise invalid(f"the key `{key}` is unknown", suggest(str(key), known), key=key)
         return given
+
+
+@cache
+def _keys(model: type[Settings]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def invalid(problem: str, fix: str, *, key: str | None = None) -> PydanticCustomError:
