@@ -363,3 +363,23 @@ def test_without_git_the_baseline_still_knows_what_was_removed_or_edited(project
     run = project.check()
 
     assert (run.exit_code, run.changes) == (1, {"a": "removed", "b": "edited", "c": "new"})
+
+
+@pytest.mark.parametrize(
+    ("change", "changes"),
+    [
+        (lambda project: project.configure(concurrency=2), {}),
+        (lambda project: project.configure(expect={"not_contains": "z"}), {"a": "edited", "b": "edited"}),
+        (lambda project: project.write("cases/1.yml", [{"id": "a", "input": "a"}]), {"a": "edited"}),
+        (lambda project: (project.root / "cases/2.yml").unlink(), {"b": "removed"}),
+    ],
+)
+def test_the_base_keeps_its_own_cases_whichever_file_changes_them(project, change, changes):
+    project.suite(["a"], expect={"contains": "a"})
+    project.configure(cases="cases/*.yml")
+    project.write("cases/1.yml", [{"id": "a", "input": "a", "expect": "a"}])
+    project.write("cases/2.yml", [{"id": "b", "input": "a", "expect": "a"}])
+    project.record_on_main()
+    change(project)
+
+    assert project.check().changes == changes

@@ -1,7 +1,7 @@
 """A loaded suite: gate.yml and its cases, from one tree."""
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gate.errors import InputError, suggest
 from gate.model.case import Case
@@ -9,6 +9,20 @@ from gate.model.config import Config, Setup
 from gate.model.paths import Tree, join
 from gate.model.policy import Rules
 from gate.model.target import TargetSettings
+
+
+@dataclass(frozen=True)
+class Origin:
+    """All that went into a suite's cases. It is filled in as they are loaded."""
+
+    settings: str
+    target_modules: frozenset[str]
+    files: dict[str, str | None] = field(default_factory=dict)
+    """A hash of each file that was looked for, or None if it was not there."""
+    globs: dict[str, list[str]] = field(default_factory=dict)
+    data_files: set[str] = field(default_factory=set)
+    """The case files, and those that checks name."""
+    code_files: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -22,6 +36,7 @@ class Suite:
     cases: dict[str, Case]
     exam_files: frozenset[str]
     """gate.yml, the case files, the files that checks name, and tool recordings."""
+    origin: Origin
 
     @property
     def folder(self) -> str:
