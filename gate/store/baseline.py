@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from gate.files.disk import write_atomically
@@ -16,10 +18,21 @@ from gate.model.paths import Tree
 _LAST_LINE = '"": null'
 
 
+@dataclass(frozen=True)
+class _File:
+    content: bytes
+    label: str = field(compare=False)
+
+
 def load_baseline(tree: Tree, path: str) -> Baseline | None:
     """None if there is no such file."""
-    content, file = tree.read(path), tree.label(path)
-    return None if content is None else baseline_from(parse_json(decode(content, file), file))
+    content = tree.read(path)
+    return None if content is None else _parsed(_File(content, tree.label(path)))
+
+
+@lru_cache(maxsize=1)  # the base's is most often the same as the candidate's
+def _parsed(file: _File) -> Baseline:
+    return baseline_from(parse_json(decode(file.content, file.label), file.label))
 
 
 def save_baseline(path: Path, baseline: Baseline) -> None:
