@@ -59,6 +59,9 @@ image: .venv/dev
 real-model: .venv/dev
 	rigs/real_model.sh
 
+packaging:
+	rigs/packaging.sh
+
 lint-workflows: .venv/dev
 	rigs/lint_workflows.sh
 
