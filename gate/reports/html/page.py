@@ -17,6 +17,7 @@ from gate.model.workflow import Stage
 from gate.reports import phrases
 from gate.reports.commands import commands
 from gate.reports.escape import visible
+from gate.reports.figures import figures
 from gate.reports.html.provenance import describe_provenance
 from gate.reports.html.rows import case_rows
 from gate.reports.html.samples import choose_samples
@@ -32,6 +33,7 @@ def render_html(record: Record, trials: Iterable[Trial]) -> str:
     return _template().render(
         record=record,
         phrases=phrases,
+        figures=list(figures(record)),
         provenance=record.provenance and describe_provenance(record.provenance),
         commands=[step for step in commands(record) if step[1].isprintable()],
         changes={change: len(ids) for change, ids in by_change(cases).items()},
