@@ -179,3 +179,23 @@ def test_a_newer_format_is_refused(project, name):
 
     assert run.exit_code == 2
     assert "Upgrade Flipgate" in run.stderr
+
+
+def test_a_suite_in_which_nothing_passes_says_so(project):
+    project.suite(["a"])
+    project.answer({"a": "wrong"})
+
+    assert "this baseline guards nothing" in project.record().stdout
+    assert project.check().record["reasons"] == ["no regressions in 1 case, though none passes"]
+
+
+def test_the_suite_and_the_default_branch_are_found_from_a_subfolder(project):
+    project.suite(["a"])
+    project.write("src/deep/code.py", "")
+    project.record_on_main()
+    project.git("branch", "--move", "main", "trunk")
+    project.answer({"a": "wrong"})
+    project.record()
+    project.root /= "src/deep"
+
+    assert project.check().changes == {"a": "regressed"}

@@ -156,3 +156,16 @@ def test_the_control_gets_files_that_an_archive_would_drop_and_leaves_no_trace(p
     assert run.cases["a"]["control"] == {"passed": 5, "total": 5}
     assert project.git("status", "--porcelain") == "M services/helpdesk/answers.json"
     assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize("way", ["import_path", "PYTHONPATH"])
+def test_each_side_imports_from_its_own_copy_of_another_folder(project, way):
+    target = {"python": "agent:run", **({"import_path": ["../src"]} if way == "import_path" else {})}
+    project.variables |= {"PYTHONPATH": "src"} if way == "PYTHONPATH" else {}
+    project.suite(["a"], "evals", target=target)
+    project.write("evals/agent.py", AGENT)
+    project.write("src/brain.py", GOOD)
+    project.record_on_main("-c", "evals")
+    project.write("src/brain.py", BROKEN)
+
+    assert project.check("-c", "evals").cases["a"]["control"] == {"passed": 5, "total": 5}

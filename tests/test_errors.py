@@ -145,3 +145,27 @@ def test_a_missing_secret_is_found_before_any_call(suite, value):
 
     assert (run.exit_code, suite.calls, run.record["calls"]) == (3, [], 0)
     assert "`SEARCH_ID` must be set" in run.stdout
+
+
+@pytest.mark.parametrize(("risk", "verdict"), [("routine", "pass"), ("critical", "review")])
+def test_a_crash_that_a_later_answer_outlives_is_still_told(project, risk, verdict):
+    project.suite([{"id": "a", "input": "a", "expect": "a", "risk": risk}])
+    project.record()
+    project.answer({"a": ["!crash", "a"]})
+
+    run = project.check()
+
+    assert run.verdict == verdict
+    assert (
+        "Crashed, and passed when run again: `a`. ValueError: the agent broke"
+        in run.markdown.partition("<details>")[0]
+    )
+
+
+def test_a_case_that_mostly_crashes_is_explained_by_the_crash_and_not_offered_for_acceptance(suite):
+    suite.answer({"a": ["wrong", "!crash"]})
+
+    run = suite.check()
+
+    assert (run.changes, "gate accept" in run.markdown) == ({"a": "regressed"}, False)
+    assert "the agent broke" in run.cases["a"]["why"]

@@ -241,7 +241,7 @@ def test_recording_keeps_an_acceptance_until_it_is_merged(suite):
     suite.answer({"a": "wrong"})
     suite.gate("accept", "a", "--reason", "on purpose")
     suite.record()
-    assert suite.check().changes == {"a": "accepted"}
+    assert "Accepted and still failing: `a`. Update `expect` too" in suite.check().markdown
 
     suite.merge()
     suite.record()

@@ -69,7 +69,12 @@ class CheckFunctions:
 
     async def _start(self, name: str) -> RemoteFunction:
         setup = self.setup
-        spec = FunctionSpec(name, max(setup.timeout, _LEAST_SECONDS), isolation=setup.target.isolation)
+        spec = FunctionSpec(
+            name,
+            max(setup.timeout, _LEAST_SECONDS),
+            isolation=setup.target.isolation,
+            import_path=setup.target.import_path,
+        )
         function = self._functions[name] = RemoteFunction(spec, await self.prepare())
         try:
             await function.start()
@@ -77,6 +82,14 @@ class CheckFunctions:
             place, fix = f"the check `{name}`", "Define it, or correct the name."
             raise InputError(file=setup.config_label, place=place, problem=str(error), fix=fix) from None
         return function
+
+    def files_read(self) -> list[str]:
+        """From the root of their checkout."""
+        return [
+            path
+            for each in self._functions.values()
+            for path in each.reading.inputs_under(each.environment.root)
+        ]
 
     def obstacle(self, name: str) -> str | None:
         reason = self._obstacles[name]

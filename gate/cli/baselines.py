@@ -44,7 +44,9 @@ def record(json_file: Path | None, resume: bool, **options: Any) -> None:
     with Journal() as journal:
         done = pipeline.record(
             pipeline.RecordOptions(**options),
-            Surroundings(journal, progress=choose_progress(), saving=Saving(resume, files.paths)),
+            Surroundings(
+                journal, progress=choose_progress(), outputs=files.paths, saving=Saving(resume, files.paths)
+            ),
         )
         files.write(done.record, journal)
     file = display_path(done.file)

@@ -38,7 +38,9 @@ def check(files: "ReportFiles", resume: bool, **options: Any) -> None:
     from gate.store.journal import Journal
 
     with Journal() as journal:
-        around = Surroundings(journal, progress=choose_progress(), saving=Saving(resume, files.paths))
+        around = Surroundings(
+            journal, progress=choose_progress(), outputs=files.paths, saving=Saving(resume, files.paths)
+        )
         record = pipeline.check(read_check_options(options), around)
         files.write(record, journal)
     _finish(record)
@@ -54,7 +56,7 @@ def plan(json_file: Path | None, **options: Any) -> None:
     from gate.pipeline import plan as pipeline
     from gate.reports.plan import render_plan
 
-    made = pipeline.plan(read_check_options(options))
+    made = pipeline.plan(read_check_options(options), [json_file] if json_file else [])
     if json_file:
         write_atomically(json_file, [made.model_dump_json(indent=1), "\n"])
     show(render_plan(made))
@@ -68,6 +70,7 @@ def merge(files: "ReportFiles", shards: tuple[str, ...], tolerance: int | str | 
     """Give one verdict from the --json files of shards."""
     from gate.pipeline import merge as pipeline
 
+    files.require_apart(shards)
     record = pipeline.merge(shards, tolerance)
     files.write(record)
     _finish(record)
@@ -87,6 +90,7 @@ def compare(files: "ReportFiles", **options: Any) -> None:
     """Judge result files. It needs no gate.yml, and runs nothing."""
     from gate.pipeline import compare as pipeline
 
+    files.require_apart([*options["baseline"], *options["candidate"]])
     record = pipeline.compare(pipeline.CompareOptions(**options))
     files.write(record)
     _finish(record)

@@ -18,13 +18,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
+
+def _find_config(context: click.Context, option: click.Parameter, given: Path | None) -> Path:
+    """A folder stands for its gate.yml. With none given, it is the nearest one upwards in the repository."""
+    if given:
+        return given / "gate.yml" if given.is_dir() else given
+    if context.command.name != "init":
+        for depth, folder in enumerate((Path.cwd(), *Path.cwd().parents)):
+            if (folder / "gate.yml").exists() or (folder / ".git").exists():
+                return Path("../" * depth * (folder / "gate.yml").exists() + "gate.yml")
+    return Path("gate.yml")
+
+
 config_option = click.option(
     "-c",
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    default="gate.yml",
-    help="The suite's gate.yml.",
+    callback=_find_config,
+    help="The suite's gate.yml, or its folder. [default: the nearest]",
 )
 variant_option = click.option("--variant", metavar="NAME", help="Run this variant of the target.")
 json_option = click.option("--json", "json_file", type=FILE, help="Write the record to this file.")

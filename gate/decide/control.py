@@ -6,7 +6,7 @@ from itertools import cycle, islice
 
 from gate.decide.history import is_reliable
 from gate.decide.ledger import Ledger
-from gate.model.exam import Exam
+from gate.model.exam import Exam, ExamCase
 from gate.model.paths import matches
 from gate.model.trial import Request
 
@@ -68,6 +68,10 @@ def shared_change(changed: Sequence[str], *, own_python_dependencies: bool) -> s
     return None
 
 
+def can_be_canary(case: ExamCase) -> bool:
+    return is_reliable(case.history) and not case.acceptance and case.standing != "removed"
+
+
 def vet_control(exam: Exam, ledger: Ledger) -> tuple[str | None, list[Request]]:
     """Why there is no control, or else the trials that would show whether there is one.
 
@@ -83,15 +87,16 @@ def vet_control(exam: Exam, ledger: Ledger) -> tuple[str | None, list[Request]]:
         )
     if ledger.control_passed or not ledger.control_failed:
         return None, []
+    spares = [ledger.series(case.id, case.hash, "candidate", "canary") for case in exam.spares]
+    passing = [
+        case for case in exam.cases if any(ledger.series(case.id, case.hash, "candidate", "screen").answers)
+    ]
+    passing += [case for case, series in zip(exam.spares, spares, strict=True) if any(series.answers)]
     canaries = [
-        ledger.series(case.id, case.hash, "control", "canary")
-        for case in exam.cases
-        if is_reliable(case.history)
-        and not case.acceptance
-        and any(ledger.series(case.id, case.hash, "candidate", "screen").answers)
+        ledger.series(case.id, case.hash, "control", "canary") for case in passing if can_be_canary(case)
     ]
     if not canaries:
-        return None, []
+        return None, [request for series in spares for request in series.up_to(1)][:1]
     tried = sum(len(canary.trials) for canary in canaries)
     if tried >= CANARIES:
         return "the base's checkout fails even the cases that the candidate passes", []

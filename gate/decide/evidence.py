@@ -1,9 +1,12 @@
 """From a finding and its trials to the case's line in the record."""
 
+from collections.abc import Iterable
+
 from gate.decide.finding import Finding
 from gate.decide.ledger import Ledger
 from gate.model.exam import Exam, ExamCase
 from gate.model.record import CaseResult, Tally
+from gate.model.text import listed
 from gate.model.trial import Trial
 
 
@@ -16,6 +19,24 @@ def is_violation(case: ExamCase, finding: Finding, ledger: Ledger) -> bool:
     return finding.regression or any(
         trial.outcome == "fail" for trial in ledger.of_case(case.id, "candidate")
     )
+
+
+def crashes_outlived(cases: Iterable[ExamCase], ledger: Ledger) -> dict[str, str]:
+    """The cases that crashed and passed too, each with its error. The answer stands, but not in silence."""
+    found = {}
+    for case in cases:
+        trials = ledger.of_case(case.id, "candidate")
+        crashes = [
+            trial.error for trial in trials if trial.error and trial.error.kind in ("crash", "timeout")
+        ]
+        if crashes and any(trial.outcome == "pass" for trial in trials):
+            found[case.id] = "held back" if case.traits.split == "held_back" else crashes[0].message
+    return found
+
+
+def critical_crashes(exam: Exam, ledger: Ledger) -> list[str]:
+    crashed = crashes_outlived((case for case in exam.cases if case.critical), ledger)
+    return [f"a critical case crashed before it passed: {listed(list(crashed))}"] if crashed else []
 
 
 def case_result(case: ExamCase, finding: Finding, exam: Exam, ledger: Ledger) -> CaseResult:
@@ -60,7 +81,12 @@ def tally(trials: list[Trial]) -> Tally | None:
 
 def _telling_trial(trials: list[Trial], finding: Finding) -> Trial | None:
     """The trial that best explains the finding."""
-    order = ("error", "fail", "pass") if finding.change == "errored" else ("fail", "pass", "error")
+    mostly_errors = finding.regression and 2 * sum(trial.outcome == "error" for trial in trials) > len(trials)
+    order = (
+        ("error", "fail", "pass")
+        if finding.change == "errored" or mostly_errors
+        else ("fail", "pass", "error")
+    )
     return min(
         trials, key=lambda trial: (not trial.had_forbidden_effect, order.index(trial.outcome)), default=None
     )

@@ -17,10 +17,12 @@ class Finding(NamedTuple):
     suspect: bool = False
     """It is being confirmed, and is expected to pass."""
     confirmed: bool = True
+    unanswered: bool = False
+    """Its edited definition has no answer, whatever became of the base's."""
 
     @property
     def gap(self) -> bool:
-        return bool(self.needs) or self.change in ("errored", "untested")
+        return bool(self.needs) or self.unanswered or self.change in ("errored", "untested")
 
 
 REGRESSED = Finding("regressed", regression=True)

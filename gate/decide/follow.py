@@ -48,11 +48,12 @@ class Follower:
 
     def _with_edit(self, case: ExamCase, as_defined_on_base: Finding) -> Finding:
         edit = self._run_and_show(case, case.edited_hash or case.hash, "edited")
-        if as_defined_on_base.regression:
-            return as_defined_on_base._replace(note="edited, and it fails as the base defines it")
-        if as_defined_on_base.gap:
-            return as_defined_on_base._replace(
-                needs=[*dict.fromkeys([*as_defined_on_base.needs, *edit.needs])]
+        found, needs = as_defined_on_base, [*dict.fromkeys([*as_defined_on_base.needs, *edit.needs])]
+        if found.gap:
+            return found._replace(needs=needs)
+        if found.change in ("regressed", "drifted"):
+            return found._replace(
+                needs=needs, unanswered=edit.gap, note="edited, and it fails as the base defines it"
             )
         return edit
 
@@ -100,6 +101,8 @@ class Follower:
             return Finding("inconclusive", needs, note="the run stopped before the base was tried")
         if probe and probe.answers:
             return self._confirm(case, reliable=True) if probe.answers[0] else _unflipped(case, answers)
+        if probe and probe.last_errors[-1].kind == "ungraded":  # the base answered, and may have passed
+            return Finding("errored", note=probe.last_errors[-1].message)
         if case.history:
             return _unflipped(case, answers)
         return Finding("inconclusive", note="no recorded outcome, and no control to ask")

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gate.decide.ledger import Ledger
+from gate.decide.selection import runnable
+from gate.model.baseline import Entry
 from gate.model.exam import Exam
 from gate.model.policy import SuiteLimits
 from gate.model.text import counted, dollars
@@ -27,12 +29,21 @@ def check_limits(exam: Exam, ledger: Ledger) -> Limits:
         return found
     answered = (trial for trial in ledger.trials if trial.phase == "screen" and trial.outcome != "error")
     trials = {trial.case: trial for trial in sorted(answered, key=lambda trial: -trial.index)}
-    _check_absolute(limits, list(trials.values()), found)
+    # A case that did not run counts as it was recorded, so that a part is judged as the whole would be.
+    idle = [case.entry for case in (*runnable(exam), *exam.left_out) if case.entry and case.id not in trials]
     pairs = [(case.entry, trials[case.id]) for case in exam.cases if case.entry and case.id in trials]
-    _check_rise("cost", limits.cost_rise, [(entry.usd, _usd(trial)) for entry, trial in pairs], found)
-    _check_rise(
-        "latency", limits.latency_rise, [(entry.ms, trial.latency_ms) for entry, trial in pairs], found
-    )
+    _check_absolute(limits, list(trials.values()), idle, found)
+    if pairs:
+        usd = [
+            *((entry.usd, _usd(trial)) for entry, trial in pairs),
+            *((entry.usd, entry.usd) for entry in idle),
+        ]
+        ms = [
+            *((entry.ms, trial.latency_ms) for entry, trial in pairs),
+            *((entry.ms, entry.ms) for entry in idle),
+        ]
+        _check_rise("cost", limits.cost_rise, usd, found)
+        _check_rise("latency", limits.latency_rise, ms, found)
     unpriced = sum(_usd(trial) is None for trial in trials.values())
     if unpriced and (limits.cost_usd, limits.cost_rise) != (None, None):
         found.unknown.append(
@@ -45,8 +56,11 @@ def _usd(trial: Trial) -> float | None:
     return trial.usage.usd if trial.usage.calls else trial.usage.usd or 0.0
 
 
-def _check_absolute(limits: SuiteLimits, trials: Sequence[Trial], found: Limits) -> None:
-    usd = round(math.fsum(trial.usage.usd or 0.0 for trial in trials), 9)
+def _check_absolute(
+    limits: SuiteLimits, trials: Sequence[Trial], idle: Sequence[Entry], found: Limits
+) -> None:
+    prices = [*(trial.usage.usd for trial in trials), *(entry.usd for entry in idle)]
+    usd = round(math.fsum(filter(None, prices)), 9)
     if limits.cost_usd is not None and usd > limits.cost_usd:
         found.broken.append(f"the suite cost {dollars(usd)}, over its limit of {dollars(limits.cost_usd)}")
     latencies = sorted(trial.latency_ms for trial in trials if trial.latency_ms is not None)
@@ -58,7 +72,7 @@ def _check_absolute(limits: SuiteLimits, trials: Sequence[Trial], found: Limits)
 def _check_rise(
     name: str, limit: float | None, pairs: Sequence[tuple[float | None, float | None]], found: Limits
 ) -> None:
-    if limit is None or not pairs:
+    if limit is None:
         return
     known = [(before, now) for before, now in pairs if before is not None and now is not None]
     before, now = math.fsum(pair[0] for pair in known), math.fsum(pair[1] for pair in known)

@@ -1,10 +1,10 @@
 """One verdict from the records of shards."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gate.decide.ledger import Ledger
 from gate.decide.limits import check_limits
+from gate.decide.selection import runnable
 from gate.decide.summary import summarise
 from gate.decide.verdict import Grounds, conclude, tolerance_in_force
 from gate.decide.whole_suite import is_tested, judge_suite
@@ -18,13 +18,29 @@ from gate.model.text import counted
 _OF_THE_RUN = ("name", "base", "base_commit", "variant", "target", "commands", "provenance")
 
 
+def for_the_merge(exam: Exam, shard: Shard, grounds: Grounds) -> Shard:
+    """What a shard's record must hold, beyond its cases and trials."""
+    cases = {
+        case.id: ShardCase(
+            hash=case.hash,
+            history=exam.first_recorded(case),
+            usd=case.entry and case.entry.usd,
+            ms=case.entry and case.entry.ms,
+            enriched=case.traits.set == "enriched",
+        )
+        for case in (*runnable(exam), *exam.left_out)
+    }
+    reasons = {"gaps": tuple(grounds.gaps), "reviews": tuple(grounds.reviews)}
+    return shard.model_copy(update={"cases": cases, **reasons})
+
+
 def merge_shards(records: Sequence[Record], tolerance: int | str | None = None) -> Record:
     """The records must be different shards of one run. Those that are absent are a gap."""
     shards = [record.shard for record in records if record.shard]
     found = {case.id: case for record in records for case in record.cases}
     lost = CaseResult(id="", change="untested", why="its shard is missing", gap=True)
     cases = [found.get(case) or lost.model_copy(update={"id": case}) for case in shards[0].ids]
-    exam = _exam(records[0], shards, cases, tolerance)
+    exam = _exam(records, shards, tolerance)
     ledger = Ledger(trial for record in records for trial in record.trials)
 
     tested = [
@@ -38,7 +54,8 @@ def merge_shards(records: Sequence[Record], tolerance: int | str | None = None) 
         tolerance=exam.tolerance,
         policy=exam.policy,
         suite_test=suite_test,
-        failures=limits.broken,
+        suite_acceptance=exam.suite_acceptance,
+        broken_limits=limits.broken,
         gaps=[
             *_missing(shards),
             *dict.fromkeys(gap for shard in shards for gap in shard.gaps),
@@ -54,19 +71,15 @@ def merge_shards(records: Sequence[Record], tolerance: int | str | None = None) 
     return merged.model_copy(update=about)
 
 
-def _exam(
-    record: Record, shards: Sequence[Shard], results: Sequence[CaseResult], tolerance: int | str | None
-) -> Exam:
-    rules = record.provenance
-    assert rules is not None
-    cases = tuple(_exam_case(name, case) for shard in shards for name, case in shard.cases.items())
-    exam = Exam(cases, record.tolerance, rules.policy, rules.trials, suite_acceptance=rules.suite_acceptance)
-    known = sum(result.change != "new" for result in results)
-    return (
-        exam
-        if tolerance is None
-        else replace(exam, tolerance=tolerance_in_force(rules.policy, tolerance, known))
+def _exam(records: Sequence[Record], shards: Sequence[Shard], override: int | str | None) -> Exam:
+    rules = [record.provenance for record in records if record.provenance]
+    policy, cases = rules[0].policy, [_exam_case(*pair) for shard in shards for pair in shard.cases.items()]
+    tolerance = (
+        records[0].tolerance if override is None else tolerance_in_force(policy, override, shards[0].known)
     )
+    # One shard may have found that the acceptance does not cover this version.
+    acceptance = rules[0].suite_acceptance if all(each.suite_acceptance for each in rules) else None
+    return Exam(tuple(cases), tolerance, policy, rules[0].trials, suite_acceptance=acceptance)
 
 
 def _exam_case(name: str, case: ShardCase) -> ExamCase:

@@ -12,6 +12,7 @@ from gate.model.text import counted, listed
 from gate.model.trial import Request, Side
 
 MIXED_TRIALS = 10
+_NOTHING_PASSES = "No case passes, so this baseline guards nothing. Check what the target returns."
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class RecordingPlan:
         notes = tuple(
             f"{what} will fail the gate: {listed(ids, 10)}." for what, ids in warnings.items() if ids
         )
+        notes += () if any(each.now and each.now.passed for each in results) else (_NOTHING_PASSES,)
         return record.model_copy(
             update={"reasons": (f"recorded {counted(len(results), 'case')}",), "notes": notes}
         )

@@ -1,9 +1,11 @@
 """Which cases a run takes. The others are listed as untested."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
+from gate.decide.control import CANARIES, can_be_canary
 from gate.model.exam import Exam, ExamCase
 from gate.model.hashing import digest
 from gate.model.record import Shard
@@ -34,7 +36,13 @@ def narrow(exam: Exam, chosen: Collection[str]) -> Exam:
     """A removed case costs nothing to judge, so it is never left out."""
     cases = tuple(case for case in exam.cases if case.id in chosen or case.standing == "removed")
     left_out = tuple(case for case in exam.cases if case.id not in chosen and case.standing != "removed")
-    return replace(exam, cases=cases, left_out=(*exam.left_out, *left_out))
+    return replace(
+        exam, cases=cases, left_out=(*exam.left_out, *left_out), spares=_spares(exam.spares, left_out)
+    )
+
+
+def _spares(spares: Sequence[ExamCase], others: Iterable[ExamCase]) -> tuple[ExamCase, ...]:
+    return tuple(islice(filter(can_be_canary, chain(spares, others)), CANARIES))
 
 
 def runnable(exam: Exam) -> list[ExamCase]:
@@ -67,6 +75,10 @@ def take_shard(exam: Exam, index: int, count: int, run: str) -> Exam:
     def own(cases: Sequence[ExamCase]) -> tuple[ExamCase, ...]:
         return tuple(case for case in cases if shard_of(case.id, count) == index)
 
-    ids = tuple(case.id for case in (*exam.cases, *exam.left_out))
-    shard = Shard(index=index, count=count, run=run, ids=ids, cases={})
-    return replace(exam, cases=own(exam.cases), left_out=own(exam.left_out), shard=shard)
+    whole = (*exam.cases, *exam.left_out)
+    known = sum(case.standing != "new" for case in whole)
+    shard = Shard(
+        index=index, count=count, run=run, ids=tuple(case.id for case in whole), known=known, cases={}
+    )
+    spares = _spares(exam.spares, (case for case in exam.cases if shard_of(case.id, count) != index))
+    return replace(exam, cases=own(exam.cases), left_out=own(exam.left_out), spares=spares, shard=shard)

@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 from gate.decide.confirm import FALSE_ALARM_RATE, Standard
 from gate.decide.control import vet_control
-from gate.decide.evidence import case_result, is_violation
+from gate.decide.evidence import case_result, critical_crashes, is_violation
 from gate.decide.finding import REGRESSED_UNCONFIRMED, Finding
 from gate.decide.follow import Follower
 from gate.decide.history import is_reliable, usually_passes
 from gate.decide.ledger import Ledger
 from gate.decide.limits import check_limits
+from gate.decide.merge import for_the_merge
+from gate.decide.selection import runnable
 from gate.decide.verdict import Grounds, conclude
 from gate.decide.whole_suite import is_tested, judge_suite
 from gate.model.exam import Exam, ExamCase
-from gate.model.record import CaseResult, Record, Shard, ShardCase, SuiteTest, Tally
+from gate.model.record import CaseResult, Record, SuiteTest, Tally
 from gate.model.trial import Fault, Request
 
 ENOUGH_REGRESSIONS = 10
@@ -29,12 +31,14 @@ class _Progress:
     needs: list[Request]
     no_control: str | None
     suite_test: SuiteTest | None = None
+    tries_one_case: bool = False
 
 
 def next_step(exam: Exam, ledger: Ledger, stopped: str | None = None) -> list[Request] | Record:
     """The trials to run next, or the record. `stopped` is the reason why no more trials can run."""
     progress = _assess(exam, ledger)
-    if progress.needs and not stopped:
+    fault = ledger.lasting_fault
+    if progress.needs and not stopped and (not fault or progress.tries_one_case):
         return progress.needs
     results = [case_result(case, finding, exam, ledger) for case, finding in progress.findings]
     results += [
@@ -43,34 +47,19 @@ def next_step(exam: Exam, ledger: Ledger, stopped: str | None = None) -> list[Re
     ]
     limits = check_limits(exam, ledger)
     halts = [f"the run stopped: {stopped}"] if stopped and progress.needs else []
-    if ledger.lasting_fault and any(result.gap for result in results):
-        halts.append(f"the target cannot answer: {ledger.lasting_fault.message}")
+    if fault and (progress.needs or any(result.gap for result in results)):
+        halts.append(f"the target cannot answer: {fault.message}")
     grounds = Grounds(
         tolerance=exam.tolerance,
         policy=exam.policy,
         suite_test=progress.suite_test,
-        failures=limits.broken,
+        suite_acceptance=exam.suite_acceptance,
+        broken_limits=limits.broken,
         gaps=[*halts, *exam.gaps, *limits.unknown],
-        reviews=[*exam.reviews, *limits.unmeasured],
+        reviews=[*exam.reviews, *critical_crashes(exam, ledger), *limits.unmeasured],
     )
-    shard = exam.shard and _for_the_merge(exam, exam.shard, grounds)
+    shard = exam.shard and for_the_merge(exam, exam.shard, grounds)
     return conclude(results, grounds).model_copy(update={"no_control": progress.no_control, "shard": shard})
-
-
-def _for_the_merge(exam: Exam, shard: Shard, grounds: Grounds) -> Shard:
-    cases = {
-        case.id: ShardCase(
-            hash=case.hash,
-            history=exam.first_recorded(case),
-            usd=case.entry and case.entry.usd,
-            ms=case.entry and case.entry.ms,
-            enriched=case.traits.set == "enriched",
-        )
-        for case in exam.cases
-    }
-    return shard.model_copy(
-        update={"cases": cases, "gaps": tuple(grounds.gaps), "reviews": tuple(grounds.reviews)}
-    )
 
 
 def _assess(exam: Exam, ledger: Ledger) -> _Progress:
@@ -79,8 +68,10 @@ def _assess(exam: Exam, ledger: Ledger) -> _Progress:
     standard = Standard(FALSE_ALARM_RATE / shards / _count_suspects(exam, ledger), exam.trials.confirm)
     follower = Follower(exam, ledger, has_control=no_control is None, standard=standard)
     findings = [(case, follower.follow(case)) for case in exam.cases]
-    if ledger.lasting_fault:
-        return _Progress(*_try_one_case(findings, ledger.lasting_fault, ledger), no_control)
+    if ledger.lasting_fault and not all(_screened(case, ledger) for case in runnable(exam)):
+        return _Progress(
+            *_try_one_case(findings, ledger.lasting_fault, ledger), no_control, tries_one_case=True
+        )
     if exam.suite_acceptance:
         findings = [(case, _accept_routine(case, finding, ledger)) for case, finding in findings]
 
@@ -135,6 +126,10 @@ def _next_trials(findings: Findings, exam: Exam, ledger: Ledger) -> list[Request
     return [request for _, finding in (*suspects[:room], *others) for request in finding.needs]
 
 
+def _screened(case: ExamCase, ledger: Ledger) -> bool:
+    return bool(ledger.series(case.id, case.hash, "candidate", "screen").answers)
+
+
 def _likeliest(case: ExamCase) -> tuple[bool, bool]:
     return not is_reliable(case.history), not usually_passes(case.history)
 
@@ -144,9 +139,7 @@ def _try_one_case(findings: Findings, fault: Fault, ledger: Ledger) -> tuple[Fin
     unanswered = [
         (case, finding)
         for case, finding in findings
-        if case.standing in ("kept", "edited")
-        and not case.acceptance
-        and not ledger.series(case.id, case.hash, "candidate", "screen").answers
+        if case.standing in ("kept", "edited") and not case.acceptance and not _screened(case, ledger)
     ]
     witness = min(unanswered, key=lambda pair: _likeliest(pair[0]))[1] if unanswered else None
     needs = list(witness.needs) if witness and fault.blameable else []
@@ -169,11 +162,7 @@ def _presume_regressed(case: ExamCase, finding: Finding) -> Finding:
 
 def _accept_routine(case: ExamCase, finding: Finding, ledger: Ledger) -> Finding:
     """Under `gate accept --suite` there is nothing to confirm. It covers wrong answers, not lost ones."""
-    if (
-        case.was_critical
-        or case.critical
-        or not ledger.series(case.id, case.hash, "candidate", "screen").answers
-    ):
+    if case.was_critical or case.critical or not _screened(case, ledger):
         return finding
     if finding.change == "inconclusive":
         return Finding("accepted", confirmed=False)

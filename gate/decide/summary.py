@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
+from gate.decide.evidence import crashes_outlived
 from gate.decide.ledger import Ledger
 from gate.decide.rates import compare_rates, count_attempts, total_cost
 from gate.model.config import Allowance
 from gate.model.exam import Exam
 from gate.model.record import Rates, Record, WorkflowTotals
-from gate.model.text import counted
+from gate.model.text import counted, listed
 from gate.model.trial import Trial
 
 
@@ -17,6 +18,7 @@ def summarise(record: Record, exam: Exam, ledger: Ledger, allowance: Allowance, 
         "rates": _rates(exam, ledger, "representative"),
         "enriched_rates": _rates(exam, ledger, "enriched"),
         "attempts": count_attempts(ledger.trials),
+        "notes": (*record.notes, *_crash_notes(exam, ledger)),
         "workflow": _workflow_totals(ledger.trials),
     }
     return with_trials(record.model_copy(update=summary), ledger, allowance, seconds)
@@ -33,6 +35,12 @@ def with_trials(record: Record, ledger: Ledger, allowance: Allowance, seconds: f
     return record.model_copy(
         update={"calls": calls, "cost": cost, "notes": tuple(notes), "trials": tuple(ledger.trials)}
     )
+
+
+def _crash_notes(exam: Exam, ledger: Ledger) -> list[str]:
+    if not (crashed := crashes_outlived(exam.cases, ledger)):
+        return []
+    return [f"Crashed, and passed when run again: {listed(list(crashed))}. {next(iter(crashed.values()))}"]
 
 
 def _rates(exam: Exam, ledger: Ledger, case_set: str) -> Rates | None:

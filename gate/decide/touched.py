@@ -24,10 +24,16 @@ def touched_cases(
 ) -> Touched:
     """Every claim that narrows the run is the base's. The candidate's `depends_on` can only widen it."""
     cases = runnable(exam)
+    if baseline.variant not in base.targets:
+        return Touched(None, "the baseline is of a variant that the base lacks")
     if baseline.files is not None and any(case.behind and case.history for case in cases):
         return Touched(None, "the baseline is behind, so what each case reads may have changed")
-    # A change to a case shows in its hash.
-    exam_files = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
+    # A change to a case shows in its hash. A target that we cannot watch may share a check's other files.
+    exam_files = {base.baseline_path, candidate.baseline_path}
+    for suite in (base, candidate):
+        exam_files |= (
+            {case.file for case in suite.cases.values()} if baseline.files is None else suite.exam_files
+        )
     chosen = {case.id for case in cases if _always_runs(case, base.config.smoke)}
     causes = []
     for path in changed:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gate.decide.fingerprint import files_read, ignore_patterns
+from gate.decide.fingerprint import files_read, ignore_patterns, tree_patterns
 from gate.decide.history import History, is_reliable, usually_passes
 from gate.model.baseline import Baseline, Entry
 from gate.model.case import Case
@@ -24,11 +24,15 @@ class Edition:
 
 def exam_cases(base: Edition, candidate: Edition, *, behind: bool) -> list[ExamCase]:
     """Every case of either side. An acceptance counts only while the base's baseline lacks it."""
-    cases = []
+    cases, accepted = [], base.baseline.accepted
+    # Once a whole version is accepted and merged, outcomes from before it are like old acceptances.
+    outdated = accepted is not None and accepted.target != base.baseline.target
     for case_id in dict.fromkeys([*candidate.cases, *base.cases]):
         old, new = base.cases.get(case_id), candidate.cases.get(case_id)
         entry, offered = base.baseline.cases.get(case_id), candidate.baseline.cases.get(case_id)
         case = _exam_case(case_id, old, new, entry, behind=behind)
+        if outdated and not case.was_critical:
+            case = replace(case, history=(), behind=True, entry=entry and Entry(hash=entry.hash))
         cases.append(_accepted(case, new, offered) if offered != entry else case)
     return cases
 
@@ -104,6 +108,11 @@ def weakened_entries(candidate: Baseline, cases: Sequence[ExamCase]) -> list[str
     return [case.id for case in kept if is_weaker(offered(case), case.history)]
 
 
+def fewer_trials(base: Mapping[str, Case], candidate: Mapping[str, Case]) -> list[str]:
+    kept = ((case, candidate[name]) for name, case in base.items() if name in candidate)
+    return [old.id for old, new in kept if (new.traits.trials or 1) < (old.traits.trials or 1)]
+
+
 def is_weaker(new: History, old: History) -> bool:
     return (is_reliable(new), usually_passes(new)) < (is_reliable(old), usually_passes(old))
 
@@ -135,9 +144,15 @@ def _flat(rules: Rules) -> dict[str, object]:
 def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candidate: Suite) -> bool:
     """Whether the base's `ignore` covers the change. It never covers the exam, or what the target reads."""
     exam = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
+    declared = [path for case in base.cases.values() for path in case.traits.depends_on]
+    needed = tree_patterns(
+        base, [*declared, *(path for paths in base.config.tool_files.values() for path in paths)]
+    )
     patterns = ignore_patterns(base)
     return (
         bool(changed)
-        and all(path not in exam and matches(path, patterns) for path in changed)
+        and all(
+            path not in exam and matches(path, patterns) and not matches(path, needed) for path in changed
+        )
         and not files_read(base, baseline.files or (), changed)
     )

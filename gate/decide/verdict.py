@@ -16,7 +16,8 @@ class Grounds:
     tolerance: Tolerance
     policy: Policy = field(default_factory=Policy)
     suite_test: SuiteTest | None = None
-    failures: Sequence[str] = ()
+    suite_acceptance: str | None = None
+    broken_limits: Sequence[str] = ()
     gaps: Sequence[str] = ()
     reviews: Sequence[str] = ()
 
@@ -43,6 +44,7 @@ def conclude(cases: Sequence[CaseResult], grounds: Grounds) -> Record:
         regressions=regressions,
         fixes=sum(case.change == "fixed" and case.confirmed for case in cases),
         tolerance=grounds.tolerance,
+        over_a_limit=bool(grounds.broken_limits),
         needs_sign_off=grounds.policy.review == "approval",
         suite_test=grounds.suite_test,
         cases=tuple(cases),
@@ -61,7 +63,8 @@ def _failures(cases: Sequence[CaseResult], regressions: int, grounds: Grounds) -
         yield f"the suite as a whole got worse: {_drop(test)}"
     if test and test.outcome == "drifted" and grounds.policy.drift == "fail":
         yield f"the suite drifted, and `policy.drift` is fail: {_drop(test)}"
-    yield from grounds.failures
+    if not grounds.suite_acceptance:
+        yield from grounds.broken_limits
 
 
 def _gaps(cases: Sequence[CaseResult], grounds: Grounds) -> Iterator[str]:
@@ -103,6 +106,9 @@ def _reviews(cases: Sequence[CaseResult], regressions: int, grounds: Grounds) ->
         yield f"the suite drifted, under the base's code too: {_drop(test)}"
     if test and test.outcome == "inconclusive":
         yield f"the suite as a whole may have got worse: {_drop(test)}"
+    if grounds.suite_acceptance:
+        yield f"all routine regressions of this version are accepted: {grounds.suite_acceptance}"
+        yield from grounds.broken_limits
     yield from grounds.reviews
 
 
@@ -117,5 +123,7 @@ def _all_held(cases: Sequence[CaseResult]) -> str:
     if untested and not ran:
         return "the change touches no case, so nothing ran"
     held = f"no regressions in {counted(ran, 'case')}" + (f" ({untested:,} untested)" if untested else "")
+    if ran and not any(case.now and case.now.passed for case in cases):
+        return f"{held}, though none passes"
     failing = sum(case.change == "new" and case.now is not None and not case.now.passed for case in cases)
     return f"{held}, though {counted(failing, 'new case fails', 'new cases fail')}" if failing else held

@@ -43,7 +43,20 @@ class Host:
         # A virtual environment is not committed, so a control uses the one in the candidate's checkout.
         home = candidate_root or root
         python = find_interpreter(setup, home, home / folder.relative_to(root))
-        return Environment(root, folder, python, user_variables(os.environ), candidate_root=candidate_root)
+        variables = user_variables(os.environ)
+        if candidate_root and (search_path := variables.get("PYTHONPATH")):
+            entries = (
+                _in_checkout(Path(entry), candidate_root, root) for entry in search_path.split(os.pathsep)
+            )
+            variables["PYTHONPATH"] = os.pathsep.join(map(str, entries))
+        return Environment(root, folder, python, variables, candidate_root=candidate_root)
+
+
+def _in_checkout(path: Path, candidate_root: Path, root: Path) -> Path:
+    """The control's own copy of a folder of the candidate's, if it has one."""
+    real = path.resolve()
+    own = root / real.relative_to(candidate_root) if real.is_relative_to(candidate_root) else path
+    return own if own.exists() else path
 
 
 def user_variables(variables: Mapping[str, str]) -> dict[str, str]:

@@ -87,6 +87,15 @@ def require_writable(path: Path) -> None:
         raise InputError(file=display_path(path), problem="it cannot be written", fix=fix)
 
 
+def require_apart(reports: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """A report must not be written over a file that the command reads."""
+    read = set(map(os.path.realpath, inputs))
+    for report in reports:
+        if os.path.realpath(report) in read:
+            problem = "the report would be written over a file that the command reads"
+            raise InputError(file=display_path(report), problem=problem, fix="Name another file.")
+
+
 def write_atomically(path: Path, pieces: Iterable[str]) -> None:
     """Readers see the old file or the whole new one, whatever happens on the way."""
     try:

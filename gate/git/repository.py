@@ -16,6 +16,8 @@ _DEFAULT_BRANCHES = (
     "refs/remotes/origin/master",
     "refs/heads/main",
     "refs/heads/master",
+    "refs/heads/trunk",
+    "refs/heads/develop",
 )
 
 

@@ -39,6 +39,8 @@ class SuiteAcceptance(Settings):
 
     target: str
     reason: str
+    files: dict[str, str] = Field(default_factory=dict)
+    """The hashes of the change's other files, which the target may have begun to read."""
 
 
 class Baseline(Settings):

@@ -57,6 +57,8 @@ class Exam:
     """Reasons, known in advance, why the verdict is at best `review`."""
     left_out: tuple[ExamCase, ...] = ()
     """The cases that were not selected."""
+    spares: tuple[ExamCase, ...] = ()
+    """Reliable cases outside this run, to try the control on if none inside it can serve."""
     shard: Shard | None = None
 
     def screens_of(self, case: ExamCase) -> int:

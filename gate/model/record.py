@@ -192,6 +192,8 @@ class Shard(Model):
     """A hash that only the shards of one run share."""
     ids: tuple[str, ...]
     """Of the whole suite, in order."""
+    known: int = 0
+    """How many of them the base has, which a tolerance can be a share of."""
     cases: dict[str, ShardCase]
     gaps: tuple[str, ...] = ()
     reviews: tuple[str, ...] = ()
@@ -215,6 +217,8 @@ class Record(Model):
     regressions: int = 0
     fixes: int = 0
     tolerance: Tolerance = Field(default_factory=Tolerance)
+    over_a_limit: bool = False
+    """A limit on the suite's cost or latency is broken."""
     needs_sign_off: bool = False
     """`policy.review: approval` is in force."""
     base: str = ""

@@ -117,6 +117,8 @@ class TargetSettings(Settings):
     price: Price | None = None
     calls_per_minute: PositiveFloat | None = None
     interpreter: str | None = None
+    import_path: list[str] = Field(default_factory=list)
+    """More folders to import from, relative to gate.yml."""
     isolation: Isolation = "fork"
     reset: FunctionName | None = None
     replay: ReplaySettings | None = None

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gate.decide.fingerprint import files_read
 from gate.errors import InputError, suggest
 from gate.model.baseline import Baseline, Entry, SuiteAcceptance
-from gate.pipeline.base import default_base
+from gate.model.paths import changed_paths
+from gate.pipeline.base import Base, default_base
 from gate.pipeline.project import Project
 from gate.store.baseline import save_baseline
 
@@ -45,6 +47,16 @@ def accept(options: AcceptOptions) -> Path:
     if options.suite:
         suite.setup(options.variant)  # refuses a variant that does not exist
         target = project.target_hash(options.variant, baseline.files)
-        changes["accepted"] = SuiteAcceptance(target=target, reason=options.reason)
+        changes["accepted"] = SuiteAcceptance(
+            target=target, reason=options.reason, files=_other_changes(project, base, baseline)
+        )
     save_baseline(project.baseline_file, baseline.model_copy(update=changes))
     return project.baseline_file
+
+
+def _other_changes(project: Project, base: Base | None, baseline: Baseline) -> dict[str, str]:
+    if base is None or baseline.files is None:
+        return {}
+    changed = changed_paths(base.tree.snapshot, project.snapshot)
+    covered = {*files_read(project.suite, baseline.files, changed), project.suite.baseline_path}
+    return {path: project.snapshot.get(path, "") for path in changed if path not in covered}

@@ -1,14 +1,16 @@
 """Setting up the two sides of a run."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 
 from gate.checks.grader import Grader
 from gate.decide.control import shared_change
 from gate.environments.checkout import base_checkout, borrowed_from_candidate, missing_from_checkout
+from gate.environments.exposure import exposed_change
 from gate.environments.host import Host
 from gate.errors import GitError
 from gate.model.case import Case
@@ -37,6 +39,8 @@ class Surroundings:
     journal: Journal
     host: Host = field(default_factory=Host)
     progress: Progress = field(default_factory=Progress)
+    outputs: Sequence[Path] = ()
+    """The reports that will be written."""
     saving: Saving | None = None
     """None if the run cannot be resumed."""
 
@@ -51,7 +55,11 @@ def candidate_bench(project: Project, variant: str | None, host: Host) -> Bench:
 def why_no_control(project: Project, base: Base | None, variant: str | None, host: Host) -> str | None:
     """The reasons that are known before anything runs."""
     if base is None:
-        return "there is no git" if project.repository is None else "no base in git holds a baseline"
+        return (
+            "there is no git"
+            if project.repository is None
+            else "no default branch with a baseline was found; name one with `--base`"
+        )
     if base.suite is None:
         return "the base has no suite that can run"
     if not base.suite.rules.policy.control:
@@ -77,11 +85,20 @@ def control_bench(
     setup = replace(setup, target=control_target(setup.target, candidate.setup.target))
     changed = set(changed_paths(base.tree.snapshot, project.snapshot))
 
+    @cache
+    def exposure() -> str | None:
+        assert bench.target is not None
+        return exposed_change(bench.target.environment, setup.target.command or (), changed)
+
     def objection(reading: Reading) -> str | None:
-        borrowed = borrowed_from_candidate(reading, project.root, changed)
+        runs_unwatched = not reading.complete and not setup.target.http
+        borrowed = borrowed_from_candidate(reading, project.root, changed) or (
+            exposure() if runs_unwatched and bench.target else None
+        )
         return borrowed or missing_from_checkout(candidate.reading, project.root, project.snapshot)
 
-    return ControlBench(setup, base_environment(project, base, setup, host, cleanup), objection=objection)
+    bench = ControlBench(setup, base_environment(project, base, setup, host, cleanup), objection=objection)
+    return bench
 
 
 def base_environment(

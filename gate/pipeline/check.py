@@ -2,12 +2,11 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 
-from gate.checks.grader import Grader
 from gate.decide.against import next_step_against
 from gate.decide.diagnosis import diagnose, with_known_context
 from gate.decide.ledger import Ledger
+from gate.decide.selection import runnable
 from gate.decide.step import next_step
 from gate.decide.summary import summarise
 from gate.files.disk import display_path
@@ -18,6 +17,7 @@ from gate.pipeline.benches import Surroundings, candidate_bench, control_bench, 
 from gate.pipeline.check_options import CheckOptions
 from gate.pipeline.graders import base_graders, candidate_graders
 from gate.pipeline.judge_notes import judge_notes
+from gate.pipeline.late_exam import LateExam
 from gate.pipeline.project import Project
 from gate.pipeline.provenance import provenance
 from gate.pipeline.sitting import Sitting
@@ -30,6 +30,7 @@ _FAIL_FAST_PARTS = 20
 
 def check(options: CheckOptions, around: Surroundings) -> Record:
     project = Project.open(options.config, around.host.workspace)
+    project.require_apart(around.outputs)
     candidate = candidate_bench(project, options.variant, around.host)
     sitting = Sitting.prepare(project, options, around.host)
     base, exam = sitting.base, sitting.paper.exam
@@ -40,6 +41,7 @@ def check(options: CheckOptions, around: Surroundings) -> Record:
         if around.saving:
             around.saving.begin(runner, project, options, base.tree.commit if base else None)
         record = runner.drive(_then_diagnose(_step(sitting, runner), diagnostics))
+    exam = LateExam(sitting, runner).amend(exam)
     record = summarise(record, exam, runner.ledger, sitting.allowance, runner.spending.seconds)
     files = project.files_read(candidate.reading)
     about = {
@@ -67,8 +69,9 @@ def _runner(
         benches["control"] = ControlBench(other.setup, other.prepare)
     elif base and not paper.exam.no_control:
         benches["control"] = control_bench(project, base, candidate, around.host, cleanup)
-    graders: dict[str, Grader] = candidate_graders(project, candidate)
-    graders |= base_graders(project, base, benches.get("control"), around.host, cleanup)
+    own = candidate_graders(project, candidate)
+    graders = own | base_graders(project, base, benches.get("control"), around.host, cleanup)
+    graders |= {case.hash: own[case.hash] for case in runnable(paper.exam) if case.acceptance}
     graders |= {
         diagnostics[case.id].hash: graders[case.hash] for case in paper.exam.cases if case.id in diagnostics
     }
@@ -88,26 +91,22 @@ def _diagnostics(sitting: Sitting) -> dict[str, Case]:
 
 def _step(sitting: Sitting, runner: Runner) -> Step[Record]:
     project, exam, options = sitting.project, sitting.paper.exam, sitting.options
-    judge = next_step_against if options.against else next_step
+    judge, late = next_step_against if options.against else next_step, LateExam(sitting, runner)
     if options.fail_fast:
-        exam = replace(
-            exam, fail_fast=max(project.suite.config.concurrency, len(exam.cases) // _FAIL_FAST_PARTS)
-        )
-    if not any(bench.setup.target.replayed for bench in runner.benches.values()):
-        return partial(judge, exam)
-    from gate.pipeline import recordings
+        part = max(project.suite.config.concurrency, len(exam.cases) // _FAIL_FAST_PARTS)
+        exam = replace(exam, fail_fast=part)
+    if replays := any(bench.setup.target.replayed for bench in runner.benches.values()):
+        from gate.pipeline import recordings
 
-    exam = recordings.start_replay(project, sitting.base, runner.benches, exam, options.config)
+        exam = recordings.start_replay(project, sitting.base, runner.benches, exam, options.config)
 
-    def judge_replayed(ledger: Ledger, stopped: str | None) -> list[Request] | Record:
-        result = judge(exam, ledger, stopped)
-        return (
-            result
-            if isinstance(result, list)
-            else recordings.label_replay(result, runner.benches["candidate"])
-        )
+    def step(ledger: Ledger, stopped: str | None) -> list[Request] | Record:
+        result = judge(late.amend(exam), ledger, stopped)
+        if isinstance(result, list) or not replays:
+            return result
+        return recordings.label_replay(result, runner.benches["candidate"])
 
-    return judge_replayed
+    return step
 
 
 def _then_diagnose(judge: Step[Record], diagnostics: dict[str, Case]) -> Step[Record]:
@@ -132,7 +131,6 @@ def _commands(options: CheckOptions) -> Commands:
     }
     where = () if config == "gate.yml" else ("-c", config)
     flags = [word for flag, value in given.items() if value for word in (flag, value)]
+    switches = ["--changed"] * options.changed + ["--diagnose"] * options.diagnose
     accept = () if options.variant or options.against else ("gate", "accept", *where)
-    return Commands(
-        reproduce=("gate", "check", *where, *flags, *["--changed"] * options.changed), accept=accept
-    )
+    return Commands(reproduce=("gate", "check", *where, *flags, *switches), accept=accept)

@@ -3,13 +3,21 @@
 from dataclasses import dataclass, field, replace
 
 from gate.decide.fingerprint import fingerprint
-from gate.decide.trust import Edition, exam_cases, exam_cases_on_disk, review_reasons, weakened_entries
+from gate.decide.trust import (
+    Edition,
+    exam_cases,
+    exam_cases_on_disk,
+    fewer_trials,
+    review_reasons,
+    weakened_entries,
+)
 from gate.decide.verdict import tolerance_in_force
 from gate.errors import InputError
 from gate.model.baseline import Baseline
 from gate.model.case import Case
 from gate.model.exam import Exam, ExamCase
 from gate.model.policy import Rules
+from gate.model.text import listed
 from gate.pipeline.base import Base
 from gate.pipeline.project import Project
 
@@ -35,6 +43,8 @@ def paper_from_base(project: Project, base: Base, variant: str | None, tolerance
     cases = exam_cases(Edition(defined, baseline), candidate, behind=behind)
 
     reviews = [*review_reasons(owner.rules, project.suite.rules, weakened_entries(candidate.baseline, cases))]
+    if fewer := fewer_trials(defined, candidate.cases):
+        reviews.append(f"this change gives fewer trials to {listed(fewer)}")
     if base.invalid:
         fault = f"{base.invalid.where}: {base.invalid.problem}"
         reviews.append(f"the base's files are invalid, so this change's stand in ({fault})")
@@ -113,6 +123,4 @@ def _with_suite_acceptance(paper: Paper, project: Project, variant: str | None) 
     if baseline.accepted.target != project.target_hash(variant, baseline.files):
         note = "`gate accept --suite` was for another version of the target, so it does not count."
         return replace(paper, notes=[*paper.notes, note])
-    reason = baseline.accepted.reason
-    reviews = (f"all routine regressions of this version are accepted: {reason}", *paper.exam.reviews)
-    return replace(paper, exam=replace(paper.exam, suite_acceptance=reason, reviews=reviews))
+    return replace(paper, exam=replace(paper.exam, suite_acceptance=baseline.accepted.reason))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-from gate.files.disk import require_writable, write_atomically
+from gate.files.disk import require_apart, require_writable, write_atomically
 from gate.model.record import Record
 from gate.model.trial import Trial
 from gate.store.journal import Journal
@@ -25,6 +25,9 @@ class ReportFiles:
     def require_writable(self) -> None:
         for path in self.paths:
             require_writable(path)
+
+    def require_apart(self, inputs: Iterable[str]) -> None:
+        require_apart(self.paths, map(Path, inputs))
 
     def write(self, record: Record, journal: Journal | None = None) -> None:
         if self.json:

@@ -1,6 +1,8 @@
 """`gate plan`: what a check would run. It starts none of the user's code."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from gate.decide.plan import make_plan
 from gate.environments.host import Host
@@ -12,8 +14,9 @@ from gate.pipeline.project import Project
 from gate.pipeline.sitting import Sitting
 
 
-def plan(options: CheckOptions) -> Plan:
+def plan(options: CheckOptions, outputs: Sequence[Path] = ()) -> Plan:
     project, host = Project.open(options.config), Host()
+    project.require_apart(outputs)
     baseline = project.baseline or Baseline()  # a plan is of most use before the first record
     candidate_bench(project, options.variant, host)  # refuses what a check would
     sitting = Sitting.prepare(replace(project, baseline=baseline), options, host)

@@ -1,11 +1,12 @@
 """The candidate: the suite as it is on disk."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from gate.decide.fingerprint import files_to_list, fingerprint
-from gate.files.disk import ConfinedTree, DiskTree
+from gate.files.disk import ConfinedTree, DiskTree, require_apart
 from gate.git.repository import Repository
 from gate.model.baseline import Baseline
 from gate.model.paths import Snapshot, join
@@ -45,6 +46,10 @@ class Project:
     def snapshot(self) -> Snapshot:
         """Taken once, so read it before the target runs: what a target writes is no part of the change."""
         return self.repository.working_snapshot() if self.repository else {}
+
+    def require_apart(self, reports: Iterable[Path]) -> None:
+        suite = self.suite
+        require_apart(reports, (self.root / path for path in (*suite.exam_files, suite.baseline_path)))
 
     def target_hash(self, variant: str | None, files: tuple[str, ...] | None) -> str:
         return fingerprint(self.suite, variant, files, self.snapshot_of(files))

@@ -44,6 +44,7 @@ class Recording:
 
 def record(options: RecordOptions, around: Surroundings) -> Recording:
     project = Project.open(options.config, around.host.workspace)
+    project.require_apart(around.outputs)
     file = options.output or project.baseline_file
     require_writable(file)
     if options.output:

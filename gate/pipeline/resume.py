@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate import __version__
-from gate.errors import InputError
 from gate.model.hashing import digest
 from gate.model.reading import Reading
 from gate.model.record import Record
 from gate.model.text import counted
 from gate.pipeline.project import Project
 from gate.runner.run import Runner
-from gate.store.journal import saved_run
+from gate.store.journal import cannot_resume, saved_run
 
 _NOT_THE_PROJECT = ("__pycache__", "node_modules", "site-packages")
 _MOST_FILES_OUTSIDE_GIT = 20_000
@@ -33,18 +32,18 @@ class Saving:
         if not self.resume:
             runner.journal.save_as(path, identity)
             return
-        reading = runner.benches["candidate"].earlier = Reading()
-        with saved_run(path, identity, reading) as trials:
+        with saved_run(path, identity) as saved:
+            reading = runner.benches["candidate"].earlier = saved.reading(project.root)
+            _require_untouched(project, reading, since=saved.started)
+            path.unlink()
             runner.journal.save_as(path, identity)
-            runner.resume(trials)
-        own = [trial for trial in runner.ledger.trials if trial.side == "candidate"]
-        reading.read.update(f"{project.root}/{file}" for trial in own for file in trial.files)
+            runner.resume(saved.trials())
         runner.journal.note(reading)
 
     def refuse(self, why: str) -> None:
         """For a run that cannot be resumed."""
         if self.resume:
-            raise InputError(file="--resume", problem=why, fix="Run it without --resume.")
+            raise cannot_resume(why)
 
     def end(self, runner: Runner, record: Record) -> Record:
         """An unfinished run stays saved, and its report says so."""
@@ -59,6 +58,14 @@ class Saving:
         outputs = {os.path.relpath(path.resolve(), project.root) for path in self.outputs}
         files = project.snapshot if project.repository else _stamps(project.root)
         return {path: stamp for path, stamp in files.items() if path not in outputs}
+
+
+def _require_untouched(project: Project, reading: Reading, since: float) -> None:
+    """The run's identity leaves out the files that git ignores, but the target may read them."""
+    for path in reading.inputs_under(project.root):
+        file = project.root / path
+        if path not in project.snapshot and file.is_file() and file.stat().st_mtime > since:
+            raise cannot_resume(f"`{path}` has changed since that run")
 
 
 def _stamps(root: Path) -> dict[str, str]:

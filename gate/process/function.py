@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pydantic import JsonValue
@@ -34,13 +35,14 @@ class FunctionSpec:
     isolation: Isolation = "fork"
     reset: str | None = None
     replay: dict[str, JsonValue] | None = None
+    import_path: Sequence[str] = ()
 
 
 class RemoteFunction:
     def __init__(self, spec: FunctionSpec, environment: Environment) -> None:
         self.reading = Reading()
         self._spec = spec
-        self._environment = environment
+        self.environment = environment
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
         self._starting = asyncio.Lock()
@@ -99,7 +101,7 @@ class RemoteFunction:
         spec = self._spec
         if self._cannot_start:
             raise TrialError(self._cannot_start, Usage(calls=0))
-        worker = Worker(self._environment, self._hear)
+        worker = Worker(self.environment, self._hear)
         self._workers.append(worker)
         settings = {
             "function": spec.name,
@@ -107,6 +109,7 @@ class RemoteFunction:
             "reset": spec.reset,
             "isolation": spec.isolation,
             "replay": spec.replay,
+            "import_path": spec.import_path,
         }
         timeout = max(spec.timeout, _LEAST_SECONDS_TO_IMPORT)
         error = (await worker.start(settings, timeout)).get("error")

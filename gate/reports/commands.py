@@ -20,8 +20,10 @@ def commands(record: Record) -> list[tuple[str, str]]:
 
 def _to_accept(record: Record) -> list[str]:
     cases = list(filter(_can_be_accepted, record.cases))
+    if any(case.change == "errored" for case in record.cases):  # a run that broke off loses cases too
+        cases = [case for case in cases if case.change != "removed" or record.cost]
     routine = [case for case in cases if case.change != "removed" and not case.critical]
-    broad = record.suite_test is not None and record.suite_test.outcome == "worse"
+    broad = record.over_a_limit or (record.suite_test is not None and record.suite_test.outcome == "worse")
     broad |= len(routine) > _MOST_IDS_IN_A_COMMAND or not all(case.confirmed for case in routine)
     ids = [case.id for case in cases if not broad or case.change == "removed" or case.critical]
     end_of_options = ["--"] if any(case.startswith("-") for case in ids) else []
@@ -34,4 +36,4 @@ def _can_be_accepted(case: CaseResult) -> bool:
         return case.regression or case.violation
     if case.violation:
         return case.redefined
-    return case.regression and case.now is not None
+    return case.regression and case.now is not None and case.errors <= case.now.total

@@ -5,7 +5,7 @@ import re
 # Controls, the marks that reorder text, the separators that some tools take for line ends, and surrogates.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NAMED = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
-_HARMLESS = re.compile(r"""(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,.;:'"()/%=+?!…^-]|< (?=0)|\$(?=[0-9]))*""")
+_HARMLESS = re.compile(r"""(?:[^\W_]|(?<=[^\W_])_(?=[^\W_])|[ ,.;:'"()/%=+?!…·^-]|< (?=0)|\$(?=[0-9]))*""")
 # What GitHub turns into a link or a picture after parsing: addresses, references, commits and emoji codes.
 _LIVE = re.compile(r"://|www\.|\bGH-\d|\b[0-9a-f]{7,}\b|:[\w+-]+:", re.IGNORECASE)
 _QUOTED = re.compile(r'("(?:[^"\\]|\\.)*")')

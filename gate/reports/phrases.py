@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator
 
 from gate.model.record import CaseResult, Record, Tally
-from gate.model.text import counted
+from gate.model.text import counted, listed
 from gate.reports.selection import by_change
 
 _DIAGNOSES = {"selection": "with the right context it passes", "model": "it fails with the right context too"}
@@ -64,7 +64,7 @@ def totals(record: Record) -> str:
     )
     if not any(case.now or case.errors for case in present):
         return f"{counted(len(record.cases), 'case')}: {counts}"
-    return f"{passed:,}/{len(present):,} cases pass" + (f": {counts}" if counts else "")
+    return f"{passed:,}/{len(present):,} cases pass" + (f" · {counts}" if counts else "")
 
 
 def caveats(record: Record) -> Iterator[str]:
@@ -85,7 +85,20 @@ def caveats(record: Record) -> Iterator[str]:
         )
     if record.no_control and _wanted_a_control(record):
         yield sentence(f"there was no control: {record.no_control}")
+    yield from _advice(record)
     yield from record.notes
+
+
+def _advice(record: Record) -> Iterator[str]:
+    if not record.cost:  # result files have no expectations to edit
+        return
+    if any(case.violation and not case.redefined and case.change != "removed" for case in record.cases):
+        yield "To change what is critical or forbidden, edit the case, and then accept it."
+    stale = [
+        case.id for case in record.cases if case.change == "accepted" and case.now and not case.now.passed
+    ]
+    if stale and record.verdict == "review":
+        yield f"Accepted and still failing: {listed(stale)}. Update `expect` too, or it will guard nothing."
 
 
 def _drifted(record: Record) -> bool:

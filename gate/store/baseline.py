@@ -43,7 +43,7 @@ def _lines(baseline: Baseline) -> Iterator[str]:
     yield "{"
     yield f'"version": {BASELINE_VERSION},'
     for key, value in baseline.model_dump(
-        mode="json", exclude={"version", "cases"}, exclude_none=True
+        mode="json", exclude={"version", "cases"}, exclude_defaults=True
     ).items():
         yield f"{_json(key)}: {_json(value)},"
     yield '"cases": {'

@@ -7,6 +7,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -18,8 +19,8 @@ from gate.model.trial import Trial
 
 JOURNAL_VERSION = 1
 _A_TRIAL = '{"case":'
+_A_NOTE = '{"shared":'
 _DAYS_KEPT = 7
-_START_AGAIN = "Run it without --resume."
 
 
 class Journal:
@@ -51,7 +52,9 @@ class Journal:
             file = open(descriptor, "r+", encoding="utf-8", newline="\n", buffering=1)  # noqa: SIM115
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the same run may be going on elsewhere
             file.truncate()
-            file.write(json.dumps({"version": JOURNAL_VERSION, "identity": identity}) + "\n")
+            file.write(
+                json.dumps({"version": JOURNAL_VERSION, "identity": identity, "started": time.time()}) + "\n"
+            )
             self._file.close()
             self._file, self._path = file, path
 
@@ -84,34 +87,50 @@ class Journal:
         return (line.removesuffix("\n") for line in self._file if line.startswith(_A_TRIAL))
 
 
+@dataclass(frozen=True)
+class SavedRun:
+    """The journal of an unfinished run."""
+
+    file: IO[str]
+    started: float
+
+    def trials(self) -> Iterator[Trial]:
+        self.file.seek(0)
+        for line in self.file:
+            if line.startswith(_A_TRIAL):
+                with contextlib.suppress(ValidationError):  # the last line of a run that was killed
+                    yield Trial.model_validate_json(line)
+
+    def reading(self, root: Path) -> Reading:
+        """All that the candidate read."""
+        own = (trial for trial in self.trials() if trial.side == "candidate")
+        reading = Reading({f"{root}/{file}" for trial in own for file in trial.files})
+        self.file.seek(0)
+        for known in (_parsed(line) for line in self.file if line.startswith(_A_NOTE)):
+            shared, written = set(known.get("shared", ())), set(known.get("written", ()))
+            reading.absorb(Reading(shared, written, shared=shared, complete=known.get("complete", True)))
+        return reading
+
+
 @contextlib.contextmanager
-def saved_run(path: Path, identity: str, reading: Reading) -> Iterator[Iterator[Trial]]:
-    """The trials of an earlier run, which gives up its path. What its target read is added to `reading`."""
+def saved_run(path: Path, identity: str) -> Iterator[SavedRun]:
     try:
         file = path.open(encoding="utf-8", errors="replace", newline="\n")
     except OSError:
-        raise InputError(
-            file="--resume", problem="no unfinished run with these options is saved", fix=_START_AGAIN
-        ) from None
+        raise cannot_resume("no unfinished run with these options is saved") from None
     with file:
         header = _parsed(file.readline())
         if header.get("version") != JOURNAL_VERSION:
-            raise InputError(file=str(path), problem="another version of Flipgate saved it", fix=_START_AGAIN)
+            raise cannot_resume("another version of Flipgate saved that run")
         if header.get("identity") != identity:
-            problem = "the code, the cases, the configuration or the base has changed since that run"
-            raise InputError(file="--resume", problem=problem, fix=_START_AGAIN)
-        path.unlink()
-        yield _trials(file, reading)
+            raise cannot_resume(
+                "the code, the cases, the configuration or the base has changed since that run"
+            )
+        yield SavedRun(file, header["started"])
 
 
-def _trials(file: IO[str], reading: Reading) -> Iterator[Trial]:
-    for line in file:
-        if line.startswith(_A_TRIAL):
-            with contextlib.suppress(ValidationError):  # the last line of a run that was killed
-                yield Trial.model_validate_json(line)
-        elif known := _parsed(line):
-            shared = set(known["shared"])
-            reading.absorb(Reading(shared, set(known["written"]), shared=shared, complete=known["complete"]))
+def cannot_resume(why: str) -> InputError:
+    return InputError(file="--resume", problem=why, fix="Run it without --resume.")
 
 
 def _parsed(line: str) -> dict[str, Any]:

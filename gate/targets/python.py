@@ -24,6 +24,7 @@ class PythonTarget(ResultTarget):
             target.isolation,
             target.reset,
             replay_settings(setup, environment),
+            import_path=target.import_path,
         )
         self._function = RemoteFunction(spec, environment)
 

@@ -40,7 +40,9 @@ class ToolServer:
         self, setup: Setup, environment: Environment, functions: list[str], tape: Tape | None
     ) -> None:
         replay = replay_settings(setup, environment)
-        spec = FunctionSpec(functions, setup.timeout, isolation="shared", replay=replay)
+        spec = FunctionSpec(
+            functions, setup.timeout, isolation="shared", replay=replay, import_path=setup.target.import_path
+        )
         self._function = RemoteFunction(spec, environment)
         self._setup = setup
         self._tape = tape

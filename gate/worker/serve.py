@@ -37,7 +37,7 @@ def _serve(channel: Channel, settings: Message) -> None:
 
     folder = settings["folder"]
     os.chdir(folder)
-    sys.path.insert(0, folder)
+    sys.path[:0] = [folder, *map(os.path.abspath, settings["import_path"])]
     watch = Watch(settings["watch"], settings["candidate_root"])
     try:
         # The tools first, so that the target's import cannot call a live one.

@@ -9,7 +9,7 @@ import pytest
 def merge(gated, workflow):
     """Runs the given shards, and then the merge in a workspace that holds their records alone."""
 
-    def run(event, *shards, of=None, **inputs):
+    def run(event, *shards, of=None, merging=None, **inputs):
         last = workflow.job(event, checkout=False)
         for shard in shards:
             job = workflow.job(of or event)
@@ -17,7 +17,7 @@ def merge(gated, workflow):
             shutil.copytree(
                 job.workspace / "flipgate-records", last.workspace / "flipgate-records", dirs_exist_ok=True
             )
-        return last.run(mode="merge")
+        return last.run(mode="merge", **(merging or inputs))
 
     return run
 
@@ -47,6 +47,10 @@ def test_what_is_missing_is_incomplete(workflow, github, merge, shards, inputs, 
 
     assert (run.exit_code, run.outputs["verdict"]) == (3, "incomplete")
     assert reason in github.comment
+
+
+def test_another_suites_shards_do_not_stand_in(workflow, merge):
+    assert merge(workflow.pull_request(), "1/1", merging={"config": "other/gate.yml"}).exit_code == 3
 
 
 def test_shards_of_an_earlier_commit_are_refused(gated, workflow, merge):

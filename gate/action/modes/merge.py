@@ -15,9 +15,8 @@ def run(job: Job) -> Outcome:
 
 def _merge(job: Job, plan: Plan) -> Record:
     saved = [(file, load(file)) for file in saved_files(job.workspace, job.inputs.candidate)]
-    parts = [(file, record) for file, record in saved if record.part]
-    # With several suites in the folder, the step's `config`, `variant` and `name` pick one.
-    parts = [pair for pair in parts if pair[1].source == job.inputs.source] or parts
+    # Several suites may share the folder. The step's `config`, `variant` and `name` say whose shards count.
+    parts = [(file, record) for file, record in saved if record.part and record.source == job.inputs.source]
     for file, record in parts:
         if record.head_commit != job.event.head:
             raise InputError(
@@ -27,7 +26,9 @@ def _merge(job: Job, plan: Plan) -> Record:
         f"shard {record.part} could not run: {record.reasons[0]}" for _, record in parts if not record.shard
     ]
     if not (shards := [pair for pair in parts if pair[1].shard]):
-        reasons = unfinished or [f"no shard left a record in `{job.inputs.candidate or FOLDER}`"]
+        reasons = unfinished or [
+            f"no shard left a record for `{job.inputs.source}` in `{job.inputs.candidate or FOLDER}`"
+        ]
         return Record(verdict="incomplete", reasons=tuple(reasons))
     merged = merge_records(shards, job.inputs.allowed)
     return merged.model_copy(update={"reasons": (*merged.reasons, *unfinished)})

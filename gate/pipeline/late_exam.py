@@ -1,0 +1,61 @@
+"""The parts of an exam that only show as it runs: they turn on which files the user's code reads."""
+
+from dataclasses import dataclass, replace
+
+from gate.decide.fingerprint import files_read
+from gate.model.exam import Exam
+from gate.model.paths import changed_paths
+from gate.model.text import listed
+from gate.pipeline.sitting import Sitting
+from gate.runner.run import Runner
+
+
+@dataclass(frozen=True)
+class LateExam:
+    sitting: Sitting
+    runner: Runner
+
+    def amend(self, exam: Exam) -> Exam:
+        if exam.suite_acceptance and (files := self._beyond_the_acceptance()):
+            reason = f"`gate accept --suite` does not count, since {listed(files)} changed after it"
+            exam = replace(exam, suite_acceptance=None, reviews=(*exam.reviews, reason))
+        if files := self._changed_check_data():
+            exam = replace(
+                exam, reviews=(*exam.reviews, f"this change edits {listed(files)}, which a check reads")
+            )
+        return exam
+
+    def _beyond_the_acceptance(self) -> list[str]:
+        """The acceptance's hash covers what the target read when it was recorded. It may read more now."""
+        project, base = self.sitting.project, self.sitting.base
+        accepted = project.baseline and project.baseline.accepted
+        if not (base and accepted and project.baseline and project.baseline.files is not None):
+            return []
+        reading, changed = self.runner.benches["candidate"].reading, self._changed()
+        read = reading.inputs_under(project.root)
+        folders = tuple(path.removeprefix("./") for path in read if path.endswith("/"))
+        known = {*files_read(project.suite, project.baseline.files, changed), project.suite.baseline_path}
+        return [
+            path
+            for path in changed
+            if path not in known
+            and (path in read or path.startswith(folders) or not reading.complete)
+            and accepted.files.get(path) != project.snapshot.get(path, "")
+        ]
+
+    def _changed_check_data(self) -> list[str]:
+        """No case's hash covers a check function's data, and the base's copy does the grading."""
+        base = self.sitting.base
+        graders = [grader for grader in set(self.runner.graders.values()) if grader.functions.on_base]
+        read = {path for grader in graders for path in grader.functions.files_read()}
+        if not (read and base and base.suite):
+            return []
+        return [
+            path
+            for path in self._changed()
+            if path in read and path not in base.suite.exam_files and not path.endswith(".py")
+        ]
+
+    def _changed(self) -> list[str]:
+        assert self.sitting.base is not None
+        return changed_paths(self.sitting.base.tree.snapshot, self.sitting.project.snapshot)
