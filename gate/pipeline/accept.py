@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gate.decide.fingerprint import files_read
 from gate.errors import InputError, suggest
 from gate.model.baseline import Baseline, Entry, SuiteAcceptance
-from gate.model.paths import changed_paths
 from gate.pipeline.base import Base, default_base
 from gate.pipeline.project import Project
 from gate.store.baseline import save_baseline
@@ -57,6 +55,4 @@ def accept(options: AcceptOptions) -> Path:
 def _other_changes(project: Project, base: Base | None, baseline: Baseline) -> dict[str, str]:
     if base is None or baseline.files is None:
         return {}
-    changed = changed_paths(base.tree.snapshot, project.snapshot)
-    covered = {*files_read(project.suite, baseline.files, changed), project.suite.baseline_path}
-    return {path: project.snapshot.get(path, "") for path in changed if path not in covered}
+    return {path: project.snapshot.get(path, "") for path in base.changed_beyond(baseline.files)}

@@ -1,11 +1,15 @@
 """The base: the suite and the baseline at the commit that the change is compared with."""
 
 import contextlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+from gate.decide.fingerprint import files_read
 from gate.errors import InputError
 from gate.git.revision import RevisionTree
 from gate.model.baseline import Baseline
+from gate.model.paths import changed_paths
 from gate.model.suite import Suite
 from gate.pipeline.project import Project
 from gate.store.baseline import load_baseline
@@ -14,12 +18,24 @@ from gate.suite import load_suite
 
 @dataclass(frozen=True)
 class Base:
+    candidate: Project
     tree: RevisionTree
     description: str
     suite: Suite | None = None
     """None if the base has none, or an invalid one."""
     baseline: Baseline | None = None
     invalid: InputError | None = None
+
+    @cached_property
+    def changed(self) -> Sequence[str]:
+        """The paths in which the candidate differs, sorted."""
+        return changed_paths(self.tree.snapshot, self.candidate.snapshot)
+
+    def changed_beyond(self, files: Collection[str]) -> list[str]:
+        """The changed paths that a baseline's `files` do not cover, apart from the baseline itself."""
+        suite = self.candidate.suite
+        covered = {*files_read(suite, files, self.changed), suite.baseline_path}
+        return [path for path in self.changed if path not in covered]
 
 
 def named_base(project: Project, revision: str, name: str | None = None) -> Base:
@@ -63,7 +79,7 @@ def _load(project: Project, commit: str, description: str) -> Base:
             baseline = load_baseline(tree, (suite or project.suite).baseline_path)
         except InputError as error:
             invalid = invalid or error
-    return Base(tree, description, suite, baseline, invalid)
+    return Base(project, tree, description, suite, baseline, invalid)
 
 
 def _find_suite(project: Project, tree: RevisionTree) -> Suite | None:

@@ -16,7 +16,6 @@ from gate.errors import GitError
 from gate.model.case import Case
 from gate.model.config import Allowance, Setup
 from gate.model.environment import Environment
-from gate.model.paths import changed_paths
 from gate.model.reading import Reading
 from gate.model.secrets import Masker
 from gate.model.trial import Fault, Side, TrialError
@@ -67,7 +66,7 @@ def why_no_control(project: Project, base: Base | None, variant: str | None, hos
     recorded = base.baseline.variant if base.baseline else None
     if recorded not in base.suite.targets:
         return f"the baseline was recorded with the variant `{recorded}`, which the base lacks"
-    changed = changed_paths(base.tree.snapshot, project.snapshot)
+    changed = base.changed
     if not changed and variant == recorded:
         return "base and candidate are the same tree and variant"
     if shared := shared_change(changed, own_python_dependencies=host.installs_dependencies):
@@ -83,7 +82,7 @@ def control_bench(
     assert suite is not None
     setup = suite.setup(base.baseline.variant if base.baseline else None)
     setup = replace(setup, target=control_target(setup.target, candidate.setup.target))
-    changed = set(changed_paths(base.tree.snapshot, project.snapshot))
+    changed = set(base.changed)
 
     @cache
     def exposure() -> str | None:

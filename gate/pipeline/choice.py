@@ -10,7 +10,6 @@ from gate.decide.trust import only_ignored
 from gate.errors import InputError, suggest
 from gate.files.disk import DiskTree
 from gate.model.exam import Exam
-from gate.model.paths import changed_paths
 from gate.model.record import CaseResult
 from gate.model.text import counted
 from gate.pipeline.base import Base
@@ -64,7 +63,7 @@ class Choice:
         base, asked = self.base, self.options.variant or self.options.chooses_by_hand
         if asked or not (base and base.suite and base.baseline and base.suite.config.ignore):
             return False
-        return only_ignored(self._changed(base), base.suite, base.baseline, self.project.suite)
+        return only_ignored(base.changed, base.suite, base.baseline, self.project.suite)
 
     def _touched(self, exam: Exam) -> Touched:
         base = self.base
@@ -72,10 +71,7 @@ class Choice:
             return Touched(None, "there is no base in git with a baseline")
         if self.options.variant != base.baseline.variant:
             return Touched(None, "the baseline is of another variant")
-        return touched_cases(self._changed(base), exam, base.suite, base.baseline, self.project.suite)
-
-    def _changed(self, base: Base) -> list[str]:
-        return changed_paths(base.tree.snapshot, self.project.snapshot)
+        return touched_cases(base.changed, exam, base.suite, base.baseline, self.project.suite)
 
 
 def _unsettled_cases(path: Path) -> list[str]:

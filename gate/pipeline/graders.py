@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from gate.checks.function import CheckFunctions
 from gate.checks.grader import Grader
 from gate.environments.host import Host, user_variables
-from gate.model.paths import changed_paths
 from gate.model.reading import Reading
 from gate.model.suite import Suite
 from gate.pipeline.base import Base
@@ -28,7 +27,7 @@ def base_graders(
         return {}
     setup = control.setup if control else base.suite.setup(None)
     prepare = control.prepare if control else base_environment(project, base, setup, host, cleanup)
-    changed = set(changed_paths(base.tree.snapshot, project.snapshot))
+    changed = set(base.changed)
 
     def objection(reading: Reading) -> str | None:
         # An installed copy has lost its path in the project, so it is known by its file's name.

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from gate.decide.fingerprint import files_read
 from gate.model.exam import Exam
-from gate.model.paths import changed_paths
 from gate.model.text import listed
 from gate.pipeline.sitting import Sitting
 from gate.runner.run import Runner
@@ -31,15 +29,13 @@ class LateExam:
         accepted = project.baseline and project.baseline.accepted
         if not (base and accepted and project.baseline and project.baseline.files is not None):
             return []
-        reading, changed = self.runner.benches["candidate"].reading, self._changed()
+        reading = self.runner.benches["candidate"].reading
         read = reading.inputs_under(project.root)
         folders = tuple(path.removeprefix("./") for path in read if path.endswith("/"))
-        known = {*files_read(project.suite, project.baseline.files, changed), project.suite.baseline_path}
         return [
             path
-            for path in changed
-            if path not in known
-            and (path in read or path.startswith(folders) or not reading.complete)
+            for path in base.changed_beyond(project.baseline.files)
+            if (path in read or path.startswith(folders) or not reading.complete)
             and accepted.files.get(path) != project.snapshot.get(path, "")
         ]
 
@@ -52,10 +48,6 @@ class LateExam:
             return []
         return [
             path
-            for path in self._changed()
+            for path in base.changed
             if path in read and path not in base.suite.exam_files and not path.endswith(".py")
         ]
-
-    def _changed(self) -> list[str]:
-        assert self.sitting.base is not None
-        return changed_paths(self.sitting.base.tree.snapshot, self.sitting.project.snapshot)
