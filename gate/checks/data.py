@@ -32,8 +32,11 @@ class JsonSubset(Check):
     def grade(self, answer: Answer) -> Grade:
         if not isinstance(data := as_data(answer.output), dict):
             return Grade.failed(f"expected a JSON object, got {quote(answer.output)}")
-        reason = missing_part(self.holds, data)
+        reason = missing_part(self.holds, self._comparable(data))
         return Grade.failed(reason) if reason else Grade.passed()
+
+    def _comparable(self, data: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        return data
 
 
 class FinalState(Check):

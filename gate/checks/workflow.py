@@ -5,7 +5,8 @@ from typing import Self
 from pydantic import Field, JsonValue
 
 from gate.checks.base import Check, Several, Text, Written
-from gate.checks.values import as_data, missing_part
+from gate.checks.data import JsonSubset
+from gate.checks.values import missing_part
 from gate.model.answer import Answer
 from gate.model.hashing import digest
 from gate.model.text import as_text, quote
@@ -86,18 +87,14 @@ class ForbiddenEffects(_NamesCheck):
         return Grade.passed()
 
 
-class Fields(Check):
+class Fields(JsonSubset):
     """`fields`: as `json_subset`, but a list may be in any order."""
 
     key = "fields"
-    holds: dict[str, JsonValue] = Field(min_length=1)
 
-    def grade(self, answer: Answer) -> Grade:
-        if not isinstance(data := as_data(answer.output), dict):
-            return Grade.failed(f"expected a JSON object, got {quote(answer.output)}")
+    def _comparable(self, data: dict[str, JsonValue]) -> dict[str, JsonValue]:
         unordered = {key: value for key, value in self.holds.items() if _same_members(value, data.get(key))}
-        reason = missing_part(self.holds, data | unordered)
-        return Grade.failed(reason) if reason else Grade.passed()
+        return data | unordered
 
 
 def _same_members(expected: JsonValue, actual: JsonValue) -> bool:
