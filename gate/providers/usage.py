@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gate.model.answer import Usage, total_usage
+from gate.model.provider import Price
 from gate.providers.data import Json, dig
 
 # Ours and the Responses API's, Chat's, Anthropic's, then those of Gemini, Pydantic AI and LangChain.
@@ -39,6 +40,16 @@ class Tokens(NamedTuple):
     cached: int | None = None
     written: int | None = None
 
+    def cost_at(self, price: Price) -> float:
+        cached, written = self.cached or 0, self.written or 0
+        amounts = (
+            ((self.input or 0) - cached - written, price.input),
+            (cached, price.input if price.cached is None else price.cached),
+            (written, price.input if price.cache_write is None else price.cache_write),
+            (self.output or 0, price.output),
+        )
+        return sum(count * rate for count, rate in amounts) / 1e6
+
 
 def read_tokens(usage: Json) -> Tokens:
     total, output = _count(usage, *_INPUT), _count(usage, *_OUTPUT)
@@ -54,7 +65,7 @@ def read_tokens(usage: Json) -> Tokens:
 
 def _count(usage: Json, *paths: str) -> int | None:
     for path in paths:
-        count: Any = dig(usage, *path.split("."))
+        count: Any = dig(usage, *path.split(".")) if "." in path else usage.get(path)
         if count is None:
             continue
         if type(count) not in (int, float) or not 0 <= count < 2**53 or count % 1:
