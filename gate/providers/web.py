@@ -13,6 +13,7 @@ from gate.model.answer import MOST_RESULT_BYTES, Usage
 from gate.model.trial import Fault, TrialError
 from gate.model.variables import is_address
 from gate.providers.proxy import proxy_for
+from gate.providers.tls import import_aiohttp, secure_context
 
 if TYPE_CHECKING:
     import aiohttp
@@ -38,9 +39,9 @@ class Endpoint:
 
     async def send(self, body: object, timeout: float, method: str = "POST") -> WebReply:
         """Raises TimeoutError, or TrialError if there is no whole reply."""
+        session = self._session or self._open()
         import aiohttp
 
-        session = self._session or self._open()
         data = json.dumps(body).encode()
         started = time.perf_counter()
         try:
@@ -59,14 +60,17 @@ class Endpoint:
         return WebReply(response.status, response.headers, text, time.perf_counter() - started)
 
     def _open(self) -> "aiohttp.ClientSession":
-        import aiohttp
-
         if not is_address(self._url):
             raise _unsendable("the address does not start with http:// or https:// and a host")
+        import_aiohttp()
+        import aiohttp
+
+        proxy = proxy_for(self._url, self._variables)
+        secure = any(url.lower().startswith("https:") for url in (self._url.lstrip(), proxy or ""))
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ssl=secure_context() if secure else True),
             headers=self._headers,
-            proxy=proxy_for(self._url, self._variables),
+            proxy=proxy,
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_SECONDS_TO_CONNECT),
             cookie_jar=aiohttp.DummyCookieJar(),  # a cookie would carry one trial's state into the next
         )

@@ -91,14 +91,16 @@ class Asked:
 
 
 class ModelServer:
-    def __init__(self, script=lambda asked: asked.user):
+    def __init__(self, script=lambda asked: asked.user, tls=None):
         self.script = script
         self.requests = []
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
