@@ -1,58 +1,44 @@
-"""Grading an answer. To add a check, write one small class and list it here."""
+"""Grading an answer. To add a check, write one small class and list its key here."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
 
 from gate.checks.base import Expectation
-from gate.checks.data import FinalState, IsJson, JsonSubset
-from gate.checks.function import PythonCheck
-from gate.checks.judge import Rubric
-from gate.checks.limits import MaxCalls, MaxCost, MaxLatency
-from gate.checks.negation import Not
-from gate.checks.numbers import Number
-from gate.checks.patterns import NotRegex, Regex
-from gate.checks.schemas import OutputSchema, ToolSchemas
-from gate.checks.text import Contains, ContainsAny, Equals, NotContains, OneOf
-from gate.checks.tools import (
-    LastToolResult,
-    ToolsAnyOrder,
-    ToolSequence,
-    ToolsForbidden,
-    ToolsInclude,
-    ToolsInOrder,
-)
-from gate.checks.workflow import Extracted, Fields, ForbiddenEffects, Rejected, RequiredRules, RequiredSources
 
-CHECKS: dict[str, type[Expectation]] = {
-    check.key: check
-    for check in (
-        Equals,
-        OneOf,
-        Contains,
-        ContainsAny,
-        NotContains,
-        Regex,
-        NotRegex,
-        Number,
-        IsJson,
-        JsonSubset,
-        OutputSchema,
-        ToolSequence,
-        ToolsAnyOrder,
-        ToolsInOrder,
-        ToolsInclude,
-        ToolsForbidden,
-        LastToolResult,
-        ToolSchemas,
-        FinalState,
-        Fields,
-        Extracted,
-        RequiredSources,
-        RequiredRules,
-        Rejected,
-        ForbiddenEffects,
-        Not,
-        MaxCalls,
-        MaxCost,
-        MaxLatency,
-        PythonCheck,
-        Rubric,
-    )
-}
+_KEYS_BY_MODULE = (
+    ("text", "equals one_of contains contains_any not_contains"),
+    ("patterns", "regex not_regex"),
+    ("numbers", "number"),
+    ("data", "json json_subset state"),
+    ("schemas", "schema tool_schemas"),
+    ("tools", "tools tools_any_order tools_in_order tools_include tools_forbidden last_tool_result"),
+    ("workflow", "fields extracted sources rules rejected forbidden_effects"),
+    ("negation", "not"),
+    ("limits", "max_calls max_cost_usd max_latency_ms"),
+    ("function", "python"),
+    ("judge", "rubric"),
+)
+_MODULES = {key: module for module, keys in _KEYS_BY_MODULE for key in keys.split()}
+
+
+@cache
+def _load(key: str) -> type[Expectation]:
+    members = vars(import_module(f"{__name__}.{_MODULES[key]}")).values()
+    return next(each for each in members if isinstance(each, type) and vars(each).get("key") == key)
+
+
+class _Checks(Mapping[str, type[Expectation]]):
+    """A module is imported when a case first names one of its checks."""
+
+    def __getitem__(self, key: str) -> type[Expectation]:
+        return _load(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+
+CHECKS: Mapping[str, type[Expectation]] = _Checks()
