@@ -1,8 +1,6 @@
 """What the commands share: their options, and how they end."""
 
-import atexit
 import functools
-import gc
 import os
 import signal
 import sys
@@ -13,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from gate.errors import GitError, InputError
+from gate.process.garbage import stop_collecting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,9 +94,7 @@ class Gate(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # As with Ctrl-C, the stack unwinds and takes its temporary files with it.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        # Cases and trials live to the end, so searching them for garbage, then too, is time lost.
-        gc.set_threshold(10_000)
-        atexit.register(gc.freeze)
+        stop_collecting()
         try:
             return super().invoke(ctx)
         except InputError as error:

@@ -18,6 +18,7 @@ from gate.model.judge import Agreement, Calibration, Item, JudgeSettings
 from gate.model.secrets import Masker
 from gate.model.text import as_text, shorten
 from gate.model.trial import Grade
+from gate.process.garbage import collecting
 from gate.runner.budget import Spending
 from gate.runner.judging import Hearing
 from gate.store.calibration import load_calibration, save_calibration
@@ -105,7 +106,8 @@ async def _ask_the_judge(
             return await hearing.rule(*question)
 
     try:
-        grades = await asyncio.gather(*map(rule, questions))
+        with collecting():
+            grades = await asyncio.gather(*map(rule, questions))
     finally:
         await hearing.judge.close()
     mask = Masker.from_environment(os.environ, [*settings.named_variables, *config.target.secret_variables()])

@@ -14,6 +14,7 @@ from gate.model.answer import Usage
 from gate.model.case import Case
 from gate.model.secrets import Masker
 from gate.model.trial import Fault, Request, Side, Trial
+from gate.process.garbage import collecting
 from gate.runner.attempt import Attempt, run_trial
 from gate.runner.backoff import OUTAGE
 from gate.runner.bench import Bench
@@ -58,7 +59,8 @@ class Runner:
         if handlers[signal.SIGHUP] is signal.SIG_IGN:  # as under nohup
             del handlers[signal.SIGHUP]
         try:
-            return asyncio.run(self._drive(step, handlers))
+            with collecting():
+                return asyncio.run(self._drive(step, handlers))
         finally:
             for number, handler in handlers.items():  # a closed loop leaves the defaults behind
                 signal.signal(number, handler)
