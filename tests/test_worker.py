@@ -83,6 +83,39 @@ def test_imports_are_paid_once_and_no_state_leaks(project):
 
 
 @pytest.mark.parametrize(
+    ("library", "part", "paid_once"),
+    [("openai", "openai.resources.chat", True), ("email", "email.mime.text", False)],
+)
+def test_what_a_known_client_imports_at_its_first_call_is_paid_once(project, library, part, paid_once):
+    source = f"""
+        import sys, {library}
+        def run(name):
+            was_there = "{part}" in sys.modules
+            import {part}
+            return was_there
+    """
+
+    trials = trials_of(project, source, "ab", concurrency=1)
+
+    assert [json.loads(trial["output"]) for trial in trials] == [False, paid_once]
+
+
+def test_a_package_of_the_project_is_imported_late_in_every_fork_whatever_its_name(project):
+    project.write("openai/__init__.py", "")
+    project.write("openai/late.py", "import os; name = os.environ['NAME']")
+    source = """
+        import os, openai
+        def run(name):
+            os.environ["NAME"] = name
+            from openai import late
+            return late.name
+    """
+    project.variables["NAME"] = "the parent's"
+
+    assert [trial["output"] for trial in trials_of(project, source, "ab", concurrency=1)] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
     ("made", "drawn"),
     [
         ("import random", "random.random()"),

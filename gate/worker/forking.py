@@ -15,11 +15,13 @@ from typing import Any, NoReturn
 
 from .channel import Channel, Message, encode
 from .function import UserFunction, too_large
+from .late_imports import LateImports
 from .reseed import find_reseeders
 
 # A child's own children may keep its pipe open, so its death is also looked for at this interval.
 _POLL_SECONDS = 0.5
 _ROOM_FOR_THE_ENVELOPE = 1 << 20
+_END_OF_IMPORTS = b"\0"
 
 
 class _Child:
@@ -50,6 +52,7 @@ class _Parent:
         self._channel = channel
         self._function = function
         self._reseeders: list[Callable[[], object]] = find_reseeders()
+        self._late_imports = LateImports(function.watch.is_project_file)
         self._selector = selectors.PollSelector()
         self._selector.register(channel.socket, selectors.EVENT_READ)
         self.children: list[_Child] = []
@@ -94,8 +97,10 @@ class _Parent:
             for reseed in self._reseeders:
                 reseed()
             reply = self._function.call(request, _run_to_its_end)
-            with open(writing, "wb") as pipe:
-                pipe.write(reply)
+            imported = " ".join(self._late_imports.in_this_fork()).encode()
+            unwritten = memoryview(imported + _END_OF_IMPORTS + reply)
+            while unwritten:
+                unwritten = unwritten[os.write(writing, unwritten) :]
         finally:
             os._exit(0)
 
@@ -112,7 +117,11 @@ class _Parent:
         self.children.remove(child)
         code = child.end()
         if error is None and child.reply.endswith(b"\n"):
-            self._channel.send(bytes(child.reply))
+            imported, _, reply = bytes(child.reply).rpartition(_END_OF_IMPORTS)
+            self._channel.send(reply)
+            if imported and self._late_imports.adopt(imported.decode(errors="replace").split()):
+                self._reseeders += find_reseeders()
+                gc.freeze()
         else:
             self._channel.send(
                 encode({"id": child.request["id"], "error": error or {"kind": "exit", "code": code}})

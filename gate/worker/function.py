@@ -29,7 +29,7 @@ class UserFunction:
         self._reset = load(settings["reset"]) if settings["reset"] else None
         self._params = settings["params"]
         self._root = settings["watch"]
-        self._watch = watch
+        self.watch = watch
         self.limit: int = settings["limit"]
         self.is_async = inspect.iscoroutinefunction(self._function)
 
@@ -79,14 +79,14 @@ class UserFunction:
             return self._error(request, {"kind": "crash", "message": f"its result is not JSON: {error}"})
         if len(body) > self.limit:
             return self._error(request, too_large(self.limit))
-        rest = encode({"id": request["id"], "latency_ms": latency_ms, **taped, **self._watch.news()})
+        rest = encode({"id": request["id"], "latency_ms": latency_ms, **taped, **self.watch.news()})
         return b'{"result":%b,%b' % (body.encode(), rest[1:])
 
     def _failure(self, request: Message, error: BaseException) -> bytes:
         return self._error(request, self._eject_tape().get("error") or describe(error, self._root))
 
     def _error(self, request: Message, error: Message) -> bytes:
-        return encode({"id": request["id"], "error": error, **self._watch.news()})
+        return encode({"id": request["id"], "error": error, **self.watch.news()})
 
 
 def too_large(limit: int) -> Message:

@@ -73,10 +73,10 @@ class Watch:
             return
         if path in self._copies:
             self._news.append(("copied", path))
-        elif self._is_project_file(os.path.join(path, "")):
+        elif self.is_project_file(os.path.join(path, "")):
             self._news.append((kind, os.path.join(path, "") if name.endswith(os.sep) else path))
 
-    def _is_project_file(self, path: str) -> bool:
+    def is_project_file(self, path: str) -> bool:
         installed = path.startswith(self._not_the_project) or any(folder in path for folder in _INSTALLED)
         return path.startswith(self._roots) and not installed
 
