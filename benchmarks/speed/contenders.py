@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 BARE = "bare script"
+BARE_FORKS = "bare script, a fork a case"
 EVALS = "pydantic-evals"
 LISTED = "model target, list price"
 PRICED = "model target, own price"
@@ -44,6 +45,7 @@ def checks(scratch: Path, cases: int, evals_python: Path) -> list[Contender]:
     base = _base(scratch / f"base-{cases}", cases, "equals", _TARGETS[PRICED])
     return [
         Contender(BARE, cases, base, (sys.executable, "bare.py"), cases),
+        Contender(BARE_FORKS, cases, base, (sys.executable, "forks.py"), cases),
         Contender(EVALS, cases, base, (str(evals_python), "evals.py"), cases),
         *(_pull_request(base, name, cases, target) for name, target in _TARGETS.items()),
     ]
