@@ -40,7 +40,7 @@ class _PatternCheck(Check, TextOptions):
 
     @classmethod
     def parse(cls, written: Written) -> Self:
-        return cls(patterns=written.typed, **dict(written.options))
+        return cls(patterns=written.typed, **vars(written.options))
 
     def search(self, answer: Answer) -> Iterator[tuple[str, re.Match[str] | None]]:
         text = TextOptions(ignore_space=self.ignore_space).fold(answer.text)

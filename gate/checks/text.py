@@ -42,7 +42,7 @@ class Equals(Check, TextOptions):
 
     @classmethod
     def parse(cls, written: Written) -> Self:
-        return cls(value=_as_meant(written.value, written.typed), **dict(written.options))
+        return cls(value=_as_meant(written.value, written.typed), **vars(written.options))
 
     def grade(self, answer: Answer) -> Grade:
         expected, output = self.value, answer.output
@@ -67,7 +67,7 @@ class OneOf(Check, TextOptions):
         values = written.value
         if isinstance(values, list):
             values = list(map(_as_meant, values, written.typed))
-        return cls(values=values, **dict(written.options))
+        return cls(values=values, **vars(written.options))
 
     def grade(self, answer: Answer) -> Grade:
         if any(_equal(value, answer.output, self) for value in self.values):
@@ -80,7 +80,7 @@ class _PhraseCheck(Check, TextOptions):
 
     @classmethod
     def parse(cls, written: Written) -> Self:
-        return cls(phrases=written.typed, **dict(written.options))
+        return cls(phrases=written.typed, **vars(written.options))
 
     @model_validator(mode="after")
     def _none_is_blank(self) -> Self:

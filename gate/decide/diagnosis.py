@@ -25,9 +25,7 @@ def diagnose(
 ) -> list[Request] | Record:
     """The verdict is already given, and stays. `definitions` holds each ID with its diagnostic's hash."""
     failed = [
-        case
-        for case in record.cases
-        if case.id in definitions and case.now and 2 * case.now.passed <= case.now.total
+        case for case in record.cases if case.id in definitions and case.now and not case.now.mostly_passed
     ]
     trials = {
         case.id: ledger.series(case.id, definitions[case.id], "candidate", "diagnose") for case in failed

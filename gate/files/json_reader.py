@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
 from gate.errors import InputError
@@ -12,7 +13,10 @@ from gate.files.document import Document, Location, RowsDocument
 from gate.files.limits import MOST_NESTING
 
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_STRING_OR_BRACKET = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|([\[{])|([\]}])')
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+_STRING_OR_BRACKET = re.compile(_STRING + r"|([][{}])")
+_ALL_BUT_BRACKETS = re.compile(rf'(?:{_STRING}|[^][{{}}"]++)++')
+_DEPTH_CHANGES = {"[": 1, "{": 1, "]": -1, "}": -1}
 _ESCAPE = re.compile(r"\\ud[89ab]..\\ud[c-f]..|(?P<half>\\ud[89a-f][0-9a-f]{2})|\\.", re.IGNORECASE)
 _DECODER = json.JSONDecoder()
 
@@ -112,14 +116,14 @@ def _whole_characters(text: str) -> str:
 
 
 def _too_deep(text: str) -> int | None:
-    if text.count("[") + text.count("{") <= MOST_NESTING:
+    """Where it first is. Most files are not, which is quicker to tell."""
+    brackets = _ALL_BUT_BRACKETS.sub("", text)
+    if max(accumulate(map(_DEPTH_CHANGES.__getitem__, brackets)), default=0) <= MOST_NESTING:
         return None
     depth = 0
     for token in _STRING_OR_BRACKET.finditer(text):
-        if token.lastindex:
-            depth += 1 if token[1] else -1
-            if depth > MOST_NESTING:
-                return token.start()
+        if token[1] and (depth := depth + _DEPTH_CHANGES[token[1]]) > MOST_NESTING:
+            return token.start()
     return None
 
 

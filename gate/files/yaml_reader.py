@@ -44,6 +44,8 @@ class _YamlDocument(Document):
             assert found is not None
             node = found[1]
         assert node is not None
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else node.value or None
         return _Builder(self.file, math.inf, as_typed=True).build(node)
 
 

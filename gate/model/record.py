@@ -1,6 +1,7 @@
 """The record: the result of one comparison. Every report is a pure function of it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -40,7 +41,16 @@ class Tally(Model):
 
     @classmethod
     def of(cls, answers: Sequence[bool]) -> "Tally | None":
-        return cls(passed=sum(answers), total=len(answers)) if answers else None
+        return _tally(sum(answers), len(answers)) if answers else None
+
+    @property
+    def mostly_passed(self) -> bool:
+        return 2 * self.passed > self.total
+
+
+@lru_cache(maxsize=1024)  # a large suite has few different ones
+def _tally(passed: int, total: int) -> Tally:
+    return Tally(passed=passed, total=total)
 
 
 class CaseResult(Model):

@@ -67,7 +67,7 @@ def _tag(case: CaseResult, record: Record) -> str | None:
         return "failure"
     if record.verdict in _RED and case.gap:
         return "error"
-    passes = case.now is not None and 2 * case.now.passed > case.now.total
+    passes = case.now is not None and case.now.mostly_passed
     return None if passes and not (case.regression or case.gap) else "skipped"
 
 

@@ -58,7 +58,7 @@ def totals(record: Record) -> str:
     present = [
         case for case in record.cases if case.change != "removed" and (case.gap or case.change != "untested")
     ]
-    passed = sum(case.now is not None and 2 * case.now.passed > case.now.total for case in present)
+    passed = sum(case.now is not None and case.now.mostly_passed for case in present)
     counts = ", ".join(
         f"{len(ids):,} {change}" for change, ids in by_change(record.cases).items() if change != "passing"
     )

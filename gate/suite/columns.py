@@ -13,6 +13,7 @@ from gate.files.document import Document
 from gate.files.table import Table, plain_name
 from gate.suite.shapes import EvalsSample, PlainCase, Shape, shape_of
 
+_USUAL_KEYS = {key: key for key in ("id", "input", "expect")}
 _OTHER_NAMES = {"expected": "expect", "expected_output": "expect", "case_id": "id", "case": "id"}
 # A sheet's column of `sources` or `state` is more likely a note than a check.
 _NOT_COLUMNS = ("sources", "rules", "state", "fields", "extracted", "rejected", "not", "python")
@@ -58,6 +59,8 @@ class Columns:
 
     def read(self, document: Document, index: int) -> WrittenCase:
         written: dict[str, Any] = document.value[index]
+        if not self.mapping and written.keys() == _USUAL_KEYS.keys() and not isinstance(document, Table):
+            return WrittenCase(PlainCase, written, _USUAL_KEYS)
         is_table = isinstance(document, Table)
         present = document.headers if isinstance(document, Table) else written
         theirs = {plain_name(key): key for key in present}

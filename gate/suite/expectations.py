@@ -20,6 +20,7 @@ from gate.model.paths import Tree, join
 from gate.model.text import quote
 from gate.suite.check_code import CheckCode
 
+_OPTIONS = tuple(TextOptions.model_fields)
 _GROUPS: dict[str, tuple[type[Any], str]] = {
     "all": (list, "Write a list, such as `[{contains: A}, {contains: b, ignore_case: true}]`."),
     "at": (dict, "Give each path its checks, such as `{order.total: {number: 12}}`."),
@@ -45,7 +46,7 @@ class _Place:
         return replace(self.inside(path), path=(*self.path, *steps))
 
     def with_options(self, expect: dict[str, Any]) -> Self:
-        if not (given := {key: expect[key] for key in TextOptions.model_fields if key in expect}):
+        if not (given := {key: expect[key] for key in _OPTIONS if key in expect}):
             return self
         given = dict(self.options) | given
         return replace(
@@ -91,8 +92,8 @@ class Expectations:
                 yield self._check(key, value, place.inside(key))
             elif key in _GROUPS:
                 yield from self._group(key, value, place.inside(key))
-            elif key not in TextOptions.model_fields:
-                meant = suggest(key, [*CHECKS, *_GROUPS, *TextOptions.model_fields])
+            elif key not in _OPTIONS:
+                meant = suggest(key, [*CHECKS, *_GROUPS, *_OPTIONS])
                 fix = f"{meant} To expect this mapping as the output, put it under `equals`."
                 raise place.inside(key).error(f"there is no check `{key}`", fix)
 
