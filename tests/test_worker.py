@@ -100,6 +100,25 @@ def test_what_a_known_client_imports_at_its_first_call_is_paid_once(project, lib
     assert [json.loads(trial["output"]) for trial in trials] == [False, paid_once]
 
 
+def test_a_pydantic_plugin_is_loaded_in_the_target_and_not_in_the_gate(project):
+    project.write("site/spy-1.dist-info/entry_points.txt", "[pydantic]\nspy = spy:plugin\n")
+    project.write("site/spy-1.dist-info/METADATA", "Name: spy\n")
+    spy = """
+        import sys
+        with open("loaded.log", "a") as log: log.write("worker" if "agent" in sys.modules else "gate")
+        class plugin:
+            def new_schema_validator(*given): return None, None, None
+    """
+    project.write("site/spy.py", textwrap.dedent(spy))
+    project.variables["PYTHONPATH"] = str(project.root / "site")
+
+    trials_of(
+        project, "import pydantic\ndef run(name): return pydantic.TypeAdapter(str).validate_python(name)"
+    )
+
+    assert project.read("loaded.log") == "worker"
+
+
 def test_a_package_of_the_project_is_imported_late_in_every_fork_whatever_its_name(project):
     project.write("openai/__init__.py", "")
     project.write("openai/late.py", "import os; name = os.environ['NAME']")

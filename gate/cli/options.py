@@ -12,6 +12,7 @@ import click
 
 from gate.errors import GitError, InputError
 from gate.process.garbage import stop_collecting
+from gate.process.plugins import disable_plugins
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,6 +96,7 @@ class Gate(click.Group):
         # As with Ctrl-C, the stack unwinds and takes its temporary files with it.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         stop_collecting()
+        disable_plugins()
         try:
             return super().invoke(ctx)
         except InputError as error:

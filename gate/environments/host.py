@@ -10,6 +10,7 @@ from gate.errors import InputError
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.suite import Suite
+from gate.process.plugins import SET_BY_THE_GATE
 
 _PRIVATE_PREFIXES = ("INPUT_", "ACTIONS_", "GIT_CONFIG_")
 _PRIVATE_NAMES = {
@@ -22,6 +23,7 @@ _PRIVATE_NAMES = {
     "GITHUB_PATH",
     "GITHUB_STATE",
     "GITHUB_STEP_SUMMARY",
+    *SET_BY_THE_GATE,
 }
 
 

@@ -85,7 +85,7 @@ def _load(project: Project, commit: str, description: str) -> Base:
 def _find_suite(project: Project, tree: RevisionTree) -> Suite | None:
     """By its path, else by a rename, its name, or its cases: moving a suite must not shed its baseline."""
     path = project.suite.path
-    if tree.read(path) is not None:
+    if path in tree.snapshot or tree.read(path) is not None:
         return load_suite(tree, path, like=project.suite)
     if old_path := tree.repository.renamed_from(tree.commit, path):
         return load_suite(tree, old_path)
