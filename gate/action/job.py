@@ -14,7 +14,7 @@ from gate.git.remote import Remote
 from gate.git.repository import Repository
 from gate.github.client import Client
 from gate.model.record import BAD_INPUT_EXIT_CODE, Record
-from gate.pipeline.benches import Surroundings
+from gate.pipeline.surroundings import Surroundings
 from gate.runner.progress import LineProgress
 from gate.store.journal import Journal
 

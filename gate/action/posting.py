@@ -9,9 +9,9 @@ from gate.github.client import GitHubError
 from gate.github.comments import Comments
 from gate.github.marker import Marker
 from gate.model.hashing import digest
+from gate.model.record import UNNAMED
 from gate.reports import phrases
 
-_UNNAMED = ("gate", "compare")
 _SECONDS_FOR_THE_NOTICE = 10
 
 
@@ -37,7 +37,7 @@ def announce(job: Job) -> None:
 
 
 def post(job: Job, number: int, record: SavedRecord, markdown: str, *, run: int) -> None:
-    name = "" if record.name in _UNNAMED else digest(phrases.title(record))
+    name = "" if record.name in UNNAMED else digest(phrases.title(record))
     marker = Marker(digest(record.source), name, record.head_commit, run, green=record.exit_code == 0)
     try:
         if not Comments(job.client, number).post(marker, job.step.mask(markdown)):

@@ -8,10 +8,10 @@ from gate.action.inputs import lines
 from gate.errors import InputError
 from gate.files.disk import DiskTree, write_atomically
 from gate.files.json_reader import parse_json
-from gate.files.own import has_version, record_from
+from gate.files.own import has_version, require_known_version
 from gate.files.text import decode
 from gate.model.hashing import digest
-from gate.model.record import Record
+from gate.model.record import RECORD_VERSION, Record
 from gate.store.journal import Journal
 from gate.store.record import save_record
 
@@ -70,5 +70,5 @@ def load(path: str) -> SavedRecord:
     document = parse_json(decode(file.read_bytes(), path), path)
     if not has_version(document) or "head_commit" not in document.value:
         raise InputError(file=path, problem="it is not a record that the action saved", fix=FIX)
-    record_from(document)  # refuses a newer format
+    require_known_version(document, RECORD_VERSION, "record")
     return document.validate(SavedRecord, document.value)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from gate.model.secrets import Masker
 from gate.model.text import shorten
-from gate.reports.escape import for_log, visible
+from gate.reports.escape import encodable, for_log, visible
 
 Level = Literal["error", "warning", "notice"]
 
@@ -72,5 +72,4 @@ class Step:
 
 
 def _print(line: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(line.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(encodable(line, sys.stdout.encoding), flush=True)

@@ -9,10 +9,10 @@ from gate.checks.base import Check, Expectation
 from gate.checks.deadline import OverdueError, processor_time
 from gate.checks.function import CheckFunctions, PythonCheck
 from gate.checks.judge import Judge, Rubric
-from gate.checks.paths import ABSENT, Steps, show_path, value_at
 from gate.checks.values import as_data
 from gate.model.answer import Answer
 from gate.model.case import Case, CheckSpec
+from gate.model.json_paths import ABSENT, Steps, show_path, value_at
 from gate.model.judge import JudgeSettings
 from gate.model.text import quote
 from gate.model.trial import Grade, Outcome

@@ -6,8 +6,8 @@ from gate import __version__
 from gate.cli.baselines import accept, import_results, record
 from gate.cli.calibrate import calibrate
 from gate.cli.github import github
+from gate.cli.group import Gate
 from gate.cli.judging import check, compare, merge, plan
-from gate.cli.options import Gate
 from gate.cli.starting import init, schema
 
 

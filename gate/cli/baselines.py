@@ -12,11 +12,10 @@ from gate.cli.options import (
     config_option,
     json_option,
     resume_option,
-    show,
     threshold_option,
     variant_option,
-    wants_colour,
 )
+from gate.cli.output import show, wants_colour
 
 
 @click.command()
@@ -33,9 +32,9 @@ def record(json_file: Path | None, resume: bool, **options: Any) -> None:
     from gate.files.disk import display_path
     from gate.model.text import listed
     from gate.pipeline import record as pipeline
-    from gate.pipeline.benches import Surroundings
     from gate.pipeline.outputs import ReportFiles
     from gate.pipeline.resume import Saving
+    from gate.pipeline.surroundings import Surroundings
     from gate.reports.terminal import render_recording
     from gate.store.journal import Journal
 
@@ -44,9 +43,7 @@ def record(json_file: Path | None, resume: bool, **options: Any) -> None:
     with Journal() as journal:
         done = pipeline.record(
             pipeline.RecordOptions(**options),
-            Surroundings(
-                journal, progress=choose_progress(), outputs=files.paths, saving=Saving(resume, files.paths)
-            ),
+            Surroundings(journal, progress=choose_progress(), outputs=files.paths, saving=Saving(resume)),
         )
         files.write(done.record, journal)
     file = display_path(done.file)

@@ -13,10 +13,9 @@ from gate.cli.options import (
     ToleranceType,
     report_options,
     resume_option,
-    show,
     threshold_option,
-    wants_colour,
 )
+from gate.cli.output import show, wants_colour
 
 if TYPE_CHECKING:
     from gate.model.record import Record
@@ -33,14 +32,12 @@ def check(files: "ReportFiles", resume: bool, **options: Any) -> None:
     """Run the cases, or those named, and judge them against the baseline."""
     from gate.cli.progress import choose_progress
     from gate.pipeline import check as pipeline
-    from gate.pipeline.benches import Surroundings
     from gate.pipeline.resume import Saving
+    from gate.pipeline.surroundings import Surroundings
     from gate.store.journal import Journal
 
     with Journal() as journal:
-        around = Surroundings(
-            journal, progress=choose_progress(), outputs=files.paths, saving=Saving(resume, files.paths)
-        )
+        around = Surroundings(journal, progress=choose_progress(), outputs=files.paths, saving=Saving(resume))
         record = pipeline.check(read_check_options(options), around)
         files.write(record, journal)
     _finish(record)

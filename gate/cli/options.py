@@ -1,20 +1,11 @@
-"""What the commands share: their options, and how they end."""
+"""The options that commands share."""
 
 import functools
-import os
-import signal
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-from gate.errors import GitError, InputError
-from gate.process.garbage import stop_collecting
-from gate.process.plugins import disable_plugins
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -89,27 +80,6 @@ class ToleranceType(click.ParamType[int | str]):
         return tolerance
 
 
-class Gate(click.Group):
-    """Turns the faults that a user can mend into a message and an exit code."""
-
-    def invoke(self, ctx: click.Context) -> Any:
-        # As with Ctrl-C, the stack unwinds and takes its temporary files with it.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        stop_collecting()
-        disable_plugins()
-        try:
-            return super().invoke(ctx)
-        except InputError as error:
-            _complain(f"{error.where}: {error.problem}.", error.fix)
-            ctx.exit(2)
-        except GitError as error:
-            _complain(*str(error).splitlines())
-            ctx.exit(3)
-        except KeyboardInterrupt:
-            _complain("interrupted.")
-            ctx.exit(3)
-
-
 class ManyValues(click.Command):
     """Lets a repeatable option take several values at once, as a shell's glob gives them."""
 
@@ -124,22 +94,3 @@ class ManyValues(click.Command):
                 spread.append(flag)
             spread.append(argument)
         return super().parse_args(ctx, spread)
-
-
-def wants_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-
-
-def show(text: str) -> None:
-    """Whatever the terminal's encoding, the report is printed and the exit code is the verdict's."""
-    encoding = sys.stdout.encoding or "utf-8"
-    try:
-        click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
-def _complain(first: str, *more: str) -> None:
-    from gate.reports.escape import for_log
-
-    click.echo("\n".join(map(for_log, (f"Error: {first}", *more))), err=True)

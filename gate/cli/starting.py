@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from gate.cli.options import FILE, config_option, show
+from gate.cli.options import FILE, config_option
+from gate.cli.output import show
 
 
 @click.command()

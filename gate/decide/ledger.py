@@ -79,5 +79,10 @@ class Ledger:
         key = (case, definition, side, phase)
         return self._series.get(key) or Series(key)
 
+    def first_screens(self) -> dict[str, Trial]:
+        """Each case's first screening trial that has an answer."""
+        answered = (trial for trial in self.trials if trial.phase == "screen" and trial.outcome != "error")
+        return {trial.case: trial for trial in sorted(answered, key=lambda trial: -trial.index)}
+
     def of_case(self, case: str, side: Side) -> list[Trial]:
         return self._by_case.get((case, side), [])

@@ -27,8 +27,7 @@ def check_limits(exam: Exam, ledger: Ledger) -> Limits:
     limits, found = exam.policy.limits, Limits()
     if exam.shard or not limits.model_dump(exclude_none=True):
         return found
-    answered = (trial for trial in ledger.trials if trial.phase == "screen" and trial.outcome != "error")
-    trials = {trial.case: trial for trial in sorted(answered, key=lambda trial: -trial.index)}
+    trials = ledger.first_screens()
     # A case that did not run counts as it was recorded, so that a part is judged as the whole would be.
     idle = [case.entry for case in (*runnable(exam), *exam.left_out) if case.entry and case.id not in trials]
     pairs = [(case.entry, trials[case.id]) for case in exam.cases if case.entry and case.id in trials]

@@ -49,6 +49,11 @@ def runnable(exam: Exam) -> list[ExamCase]:
     return [case for case in exam.cases if case.standing != "removed"]
 
 
+def count_known(cases: Iterable[ExamCase]) -> int:
+    """What a tolerance can be a share of. If new cases counted, adding some would raise it."""
+    return sum(case.standing != "new" for case in cases)
+
+
 def cases_for_coverage(exam: Exam) -> int:
     return math.ceil(round(exam.policy.coverage * (len(runnable(exam)) + len(exam.left_out)), 9))
 
@@ -76,9 +81,13 @@ def take_shard(exam: Exam, index: int, count: int, run: str) -> Exam:
         return tuple(case for case in cases if shard_of(case.id, count) == index)
 
     whole = (*exam.cases, *exam.left_out)
-    known = sum(case.standing != "new" for case in whole)
     shard = Shard(
-        index=index, count=count, run=run, ids=tuple(case.id for case in whole), known=known, cases={}
+        index=index,
+        count=count,
+        run=run,
+        ids=tuple(case.id for case in whole),
+        known=count_known(whole),
+        cases={},
     )
     spares = _spares(exam.spares, (case for case in exam.cases if shard_of(case.id, count) != index))
     return replace(exam, cases=own(exam.cases), left_out=own(exam.left_out), spares=spares, shard=shard)

@@ -1,7 +1,6 @@
 """The parts of a check's record that do not bear on the verdict."""
 
 import math
-from collections.abc import Sequence
 
 from gate.decide.evidence import crashes_outlived
 from gate.decide.ledger import Ledger
@@ -10,7 +9,6 @@ from gate.model.config import Allowance
 from gate.model.exam import Exam
 from gate.model.record import Rates, Record, WorkflowTotals
 from gate.model.text import counted, listed
-from gate.model.trial import Trial
 
 
 def summarise(record: Record, exam: Exam, ledger: Ledger, allowance: Allowance, seconds: float) -> Record:
@@ -19,7 +17,7 @@ def summarise(record: Record, exam: Exam, ledger: Ledger, allowance: Allowance, 
         "enriched_rates": _rates(exam, ledger, "enriched"),
         "attempts": count_attempts(ledger.trials),
         "notes": (*record.notes, *_crash_notes(exam, ledger)),
-        "workflow": _workflow_totals(ledger.trials),
+        "workflow": _workflow_totals(ledger),
     }
     return with_trials(record.model_copy(update=summary), ledger, allowance, seconds)
 
@@ -54,11 +52,10 @@ def _rates(exam: Exam, ledger: Ledger, case_set: str) -> Rates | None:
     )
 
 
-def _workflow_totals(trials: Sequence[Trial]) -> WorkflowTotals | None:
-    if not any(trial.stage or trial.needs_person or trial.rejected is not None for trial in trials):
+def _workflow_totals(ledger: Ledger) -> WorkflowTotals | None:
+    if not any(trial.stage or trial.needs_person or trial.rejected is not None for trial in ledger.trials):
         return None
-    answered = [trial for trial in trials if trial.phase == "screen" and trial.outcome != "error"]
-    first = {trial.case: trial for trial in sorted(answered, key=lambda trial: -trial.index)}.values()
+    first = ledger.first_screens().values()
     failed, passed = ([trial for trial in first if trial.outcome == outcome] for outcome in ("fail", "pass"))
     caught = sum(trial.was_caught for trial in failed)
     accepted = sum(not trial.rejected and not trial.needs_person for trial in passed)

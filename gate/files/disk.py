@@ -54,11 +54,16 @@ class ConfinedTree(DiskTree):
     within: Path
 
     def read(self, path: str) -> bytes | None:
-        real = Path(os.path.realpath(self.root / path.replace("\0", "")))
-        if not real.is_relative_to(self.within) or ".git" in real.relative_to(self.within).parts:
+        if not lies_within(self.root / path.replace("\0", ""), self.within):
             problem, fix = "it lies outside the project", "Move the file into the repository."
             raise InputError(file=self.label(path), problem=problem, fix=fix)
         return super().read(path)
+
+
+def lies_within(path: Path, project: Path) -> bool:
+    """With every link followed. Git's own files are no part of a project."""
+    real = Path(os.path.realpath(path))
+    return real.is_relative_to(project) and ".git" not in real.relative_to(project).parts
 
 
 def _read_bounded(path: Path) -> bytes:

@@ -16,6 +16,8 @@ RECORD_VERSION = 1
 Verdict = Literal["fail", "incomplete", "review", "pass"]
 EXIT_CODES: dict[Verdict, int] = {"fail": 1, "incomplete": 3, "review": 0, "pass": 0}
 BAD_INPUT_EXIT_CODE = 2
+UNNAMED = ("gate", "compare")
+"""The names of records whose suite has none. Reports leave them out."""
 
 Change = Literal[
     "regressed",

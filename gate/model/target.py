@@ -15,6 +15,7 @@ from pydantic import (
 from gate.errors import suggest
 from gate.model.answer import RESULT_KEYS
 from gate.model.base import Settings, invalid
+from gate.model.json_paths import PATH_FIX, parse_path
 from gate.model.provider import ModelConnection, Price
 from gate.model.text import as_text
 from gate.model.variables import Address, WithVariables, variables_in
@@ -48,12 +49,15 @@ class HttpSettings(Settings):
     @field_validator("answer", mode="before", json_schema_input_type=str | dict[str, str] | None)
     @classmethod
     def _paths(cls, given: object) -> object:
-        if not isinstance(given, dict):
-            return {"output": given} if isinstance(given, str) else given
+        if not isinstance(given := {"output": given} if isinstance(given, str) else given, dict):
+            return given
         for key in given.keys() - RESULT_KEYS:
             raise invalid(f"the key `{key}` is unknown", suggest(str(key), RESULT_KEYS), key=key)
         if "output" not in given:
             raise invalid("`output` is missing", "Add `output`, with the path to it in the reply.")
+        for path in given.values():
+            if isinstance(path, str) and parse_path(path) is None:
+                raise invalid(f"`{path}` is not a path", PATH_FIX)
         return given
 
     @property

@@ -65,6 +65,10 @@ def fault_for_status(status: int, message: str, retry_after: float | None = None
     return Fault(kind="not_found" if status == 404 else "crash", message=message)
 
 
+def timed_out(timeout: float) -> Fault:
+    return Fault(kind="timeout", message=f"no answer in {timeout:g} s")
+
+
 class TrialError(Exception):
     """Raised by a target that has no answer. `usage` is what the attempt cost all the same."""
 

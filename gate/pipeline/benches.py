@@ -1,11 +1,10 @@
 """Setting up the two sides of a run."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 from gate.checks.grader import Grader
 from gate.decide.control import shared_change
@@ -21,27 +20,12 @@ from gate.model.secrets import Masker
 from gate.model.trial import Fault, Side, TrialError
 from gate.pipeline.base import Base
 from gate.pipeline.project import Project
-from gate.pipeline.resume import Saving
+from gate.pipeline.surroundings import Surroundings
 from gate.runner.bench import Bench, ControlBench
 from gate.runner.budget import Spending
-from gate.runner.progress import Progress
 from gate.runner.run import Runner
-from gate.store.journal import Journal
 from gate.targets import vet_target
 from gate.targets.control import control_target, why_no_control_service
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """What the command or the action lends to a run."""
-
-    journal: Journal
-    host: Host = field(default_factory=Host)
-    progress: Progress = field(default_factory=Progress)
-    outputs: Sequence[Path] = ()
-    """The reports that will be written."""
-    saving: Saving | None = None
-    """None if the run cannot be resumed."""
 
 
 def candidate_bench(project: Project, variant: str | None, host: Host) -> Bench:

@@ -13,7 +13,7 @@ from gate.files.disk import display_path
 from gate.model.case import Case
 from gate.model.record import Commands, Record
 from gate.model.trial import Request, Side
-from gate.pipeline.benches import Surroundings, candidate_bench, control_bench, make_runner
+from gate.pipeline.benches import candidate_bench, control_bench, make_runner
 from gate.pipeline.check_options import CheckOptions
 from gate.pipeline.graders import base_graders, candidate_graders
 from gate.pipeline.judge_notes import judge_notes
@@ -21,6 +21,7 @@ from gate.pipeline.late_exam import LateExam
 from gate.pipeline.project import Project
 from gate.pipeline.provenance import provenance
 from gate.pipeline.sitting import Sitting
+from gate.pipeline.surroundings import Surroundings
 from gate.runner.bench import Bench, ControlBench
 from gate.runner.run import Runner, Step
 
@@ -39,7 +40,7 @@ def check(options: CheckOptions, around: Surroundings) -> Record:
     with ExitStack() as cleanup:
         runner = _runner(sitting, candidate, diagnostics, around, cleanup)
         if around.saving:
-            around.saving.begin(runner, project, options, base.tree.commit if base else None)
+            around.saving.begin(runner, project, options, around.outputs, base.tree.commit if base else None)
         record = runner.drive(_then_diagnose(_step(sitting, runner), diagnostics))
     exam = LateExam(sitting, runner).amend(exam)
     record = summarise(record, exam, runner.ledger, sitting.allowance, runner.spending.seconds)
@@ -96,15 +97,15 @@ def _step(sitting: Sitting, runner: Runner) -> Step[Record]:
         part = max(project.suite.config.concurrency, len(exam.cases) // _FAIL_FAST_PARTS)
         exam = replace(exam, fail_fast=part)
     if replays := any(bench.setup.target.replayed for bench in runner.benches.values()):
-        from gate.pipeline import recordings
+        from gate.pipeline import replaying
 
-        exam = recordings.start_replay(project, sitting.base, runner.benches, exam, options.config)
+        exam = replaying.start_replay(project, sitting.base, runner.benches, exam, options.config)
 
     def step(ledger: Ledger, stopped: str | None) -> list[Request] | Record:
         result = judge(late.amend(exam), ledger, stopped)
         if isinstance(result, list) or not replays:
             return result
-        return recordings.label_replay(result, runner.benches["candidate"])
+        return replaying.label_replay(result, runner.benches["candidate"])
 
     return step
 

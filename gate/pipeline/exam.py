@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from gate.decide.fingerprint import fingerprint
+from gate.decide.selection import count_known
 from gate.decide.trust import (
     Edition,
     exam_cases,
@@ -101,9 +102,8 @@ def paper_against(project: Project, against: str, tolerance: int | str | None) -
 
 
 def _exam(cases: list[ExamCase], rules: Rules, tolerance: int | str | None) -> Exam:
-    # New cases do not count towards a share, or adding some would raise the tolerance.
-    known = sum(case.standing != "new" for case in cases)
-    return Exam(tuple(cases), tolerance_in_force(rules.policy, tolerance, known), rules.policy, rules.trials)
+    in_force = tolerance_in_force(rules.policy, tolerance, count_known(cases))
+    return Exam(tuple(cases), in_force, rules.policy, rules.trials)
 
 
 def _by_hash(*cases: Case) -> dict[str, Case]:

@@ -12,11 +12,12 @@ from gate.files.disk import DiskTree, require_writable
 from gate.model.baseline import Baseline
 from gate.model.case import Case
 from gate.model.record import Record
-from gate.pipeline.benches import Surroundings, candidate_bench, make_runner
+from gate.pipeline.benches import candidate_bench, make_runner
 from gate.pipeline.graders import candidate_graders
 from gate.pipeline.judge_notes import judge_notes
 from gate.pipeline.new_baseline import Recorded, with_pending_acceptances
 from gate.pipeline.project import Project
+from gate.pipeline.surroundings import Surroundings
 from gate.store.baseline import load_baseline, save_baseline
 
 
@@ -56,7 +57,7 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     plan = RecordingPlan(_chosen_cases(project, options, old), suite.config.trials.baseline, options.trials)
     taping = None
     if bench.setup.target.replayed:
-        from gate.pipeline.recordings import start_taping
+        from gate.pipeline.taping import start_taping
 
         taping = start_taping(project, bench, partial=bool(options.ids), elsewhere=bool(options.output))
 
@@ -67,7 +68,7 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     if around.saving and taping:
         around.saving.refuse("the tools' replies of an unfinished record are not saved")
     elif around.saving:
-        around.saving.begin(runner, project, options)
+        around.saving.begin(runner, project, options, around.outputs)
     result = with_trials(runner.drive(plan.next_step), runner.ledger, allowance, runner.spending.seconds)
     result = result.model_copy(
         update={"name": suite.name, "variant": options.variant, "notes": (*notes, *result.notes)}

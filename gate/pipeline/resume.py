@@ -21,14 +21,19 @@ _MOST_FILES_OUTSIDE_GIT = 20_000
 @dataclass(frozen=True)
 class Saving:
     resume: bool = False
-    outputs: Collection[Path] = ()
-    """The reports that the command writes, which are no change to the project."""
 
-    def begin(self, runner: Runner, project: Project, command: object, base: str | None = None) -> None:
-        """`command` is whatever tells this run from the others of the suite."""
+    def begin(
+        self,
+        runner: Runner,
+        project: Project,
+        command: object,
+        reports: Collection[Path],
+        base: str | None = None,
+    ) -> None:
+        """`command` tells this run from the suite's others. Its `reports` are no change to the project."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         path = cache / "flipgate" / f"{digest([str(project.root), project.suite.path, repr(command)])}.jsonl"
-        identity = digest([__version__, base, sorted(runner.definitions), self._files(project)])
+        identity = digest([__version__, base, sorted(runner.definitions), _files(project, reports)])
         if not self.resume:
             runner.journal.save_as(path, identity)
             return
@@ -54,10 +59,11 @@ class Saving:
         note = f"{counted(answered, 'trial is', 'trials are')} saved: add `--resume` to the command to go on."
         return record.model_copy(update={"notes": (*record.notes, note)})
 
-    def _files(self, project: Project) -> dict[str, str]:
-        outputs = {os.path.relpath(path.resolve(), project.root) for path in self.outputs}
-        files = project.snapshot if project.repository else _stamps(project.root)
-        return {path: stamp for path, stamp in files.items() if path not in outputs}
+
+def _files(project: Project, reports: Collection[Path]) -> dict[str, str]:
+    written = {os.path.relpath(path.resolve(), project.root) for path in reports}
+    files = project.snapshot if project.repository else _stamps(project.root)
+    return {path: stamp for path, stamp in files.items() if path not in written}
 
 
 def _require_untouched(project: Project, reading: Reading, since: float) -> None:

@@ -12,7 +12,7 @@ from gate.model.environment import Environment
 from gate.model.reading import Reading
 from gate.model.replay import Tape
 from gate.model.target import Isolation
-from gate.model.trial import Fault, TrialError, fault_for_status
+from gate.model.trial import Fault, TrialError, fault_for_status, timed_out
 from gate.process.spawn import describe_exit
 from gate.process.worker import Message, Worker
 
@@ -142,7 +142,7 @@ class RemoteFunction:
 def _fault(error: Message, timeout: float) -> Fault:
     match error["kind"]:
         case "timeout" | "stuck":
-            return Fault(kind="timeout", message=f"no answer in {timeout:g} s")
+            return timed_out(timeout)
         case "exit" | "died":
             return Fault(kind="crash", message=f"its process {describe_exit(error['code'])}")
         case "http":

@@ -1,4 +1,4 @@
-"""Keeping pydantic's plugins out of the gate. One of the user's, such as Logfire's, can double its start-up."""
+"""Keeping pydantic's plugins out of the gate. One such as Logfire's can double its start-up."""
 
 import os
 

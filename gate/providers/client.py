@@ -7,12 +7,12 @@ from typing import Any
 from gate.model.answer import Usage
 from gate.model.provider import ApiName, ModelConnection
 from gate.model.target import merged
-from gate.model.trial import Fault, TrialError
+from gate.model.trial import Fault, TrialError, timed_out
 from gate.model.variables import expand, unset
 from gate.providers.anthropic import Anthropic
 from gate.providers.api import Api, Question, Reply, UnreadableError
 from gate.providers.data import Json, dig, given, json_or_text
-from gate.providers.faults import excerpt, model_fault, timed_out
+from gate.providers.faults import excerpt, model_fault
 from gate.providers.openai import Chat, Responses
 from gate.providers.pace import Pace, shared_pace
 from gate.providers.prices import Pricer

@@ -28,10 +28,6 @@ _LONGEST_EXCERPT = 200
 _DO_NOT_RETRY = 86_400.0
 
 
-def timed_out(timeout: float) -> Fault:
-    return Fault(kind="timeout", message=f"no answer in {timeout:g} s")
-
-
 def service_fault(reply: WebReply) -> Fault:
     status, hint = reply.status, reply.headers.get("x-should-retry")
     message, wait = describe(reply), _DO_NOT_RETRY if hint == "false" else _retry_after(reply.headers)

@@ -26,6 +26,11 @@ def for_log(text: str) -> str:
     return re.sub(r"^(\s*):(?=:)", r"\1: ", visible(text).replace("##[", "## ["))
 
 
+def encodable(text: str, encoding: str | None) -> str:
+    """With what the encoding lacks spelled out."""
+    return text.encode(encoding or "utf-8", "backslashreplace").decode(encoding or "utf-8")
+
+
 def code(text: str) -> str:
     """A code span, inside which GitHub makes no mention, link or HTML."""
     text = visible(text)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from gate.errors import InputError
-from gate.model.record import CaseResult, Record
+from gate.model.record import UNNAMED, CaseResult, Record
 from gate.model.text import counted, shorten
 from gate.reports import phrases
 from gate.reports.commands import commands
@@ -72,9 +72,7 @@ def render_error(error: InputError, name: str | None = None) -> str:
 
 
 def _name(title: str | None) -> str:
-    return (
-        "Flipgate" if title in (None, "gate", "compare") else f"Flipgate · {inert(shorten(str(title), 120))}"
-    )
+    return "Flipgate" if title in (None, *UNNAMED) else f"Flipgate · {inert(shorten(str(title), 120))}"
 
 
 def _headline(record: Record) -> str:

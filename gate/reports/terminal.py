@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gate.model.record import CaseResult, Record
+from gate.model.record import UNNAMED, CaseResult, Record
 from gate.model.text import counted, listed, shorten
 from gate.reports import phrases
 from gate.reports.commands import commands
@@ -62,7 +62,7 @@ def _verdict(record: Record, colour: bool) -> str:
         else record.verdict.upper()
     )
     first, *others = record.reasons
-    name = "" if phrases.title(record) in ("gate", "compare") else f"{phrases.title(record)}: "
+    name = "" if phrases.title(record) in UNNAMED else f"{phrases.title(record)}: "
     return f"{word}  {for_log(name + first)}\n" + "".join(f"  also: {for_log(reason)}\n" for reason in others)
 
 

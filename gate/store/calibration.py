@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gate.files.disk import write_atomically
 from gate.files.json_reader import parse_json
-from gate.files.own import has_version
+from gate.files.own import has_version, require_known_version
 from gate.files.text import decode
 from gate.model.judge import CALIBRATION_VERSION, Calibration
 from gate.model.paths import Tree
@@ -17,11 +17,7 @@ def load_calibration(tree: Tree, path: str) -> Calibration | None:
     document = parse_json(decode(content, tree.label(path)), tree.label(path))
     if not has_version(document):
         raise document.error((), "it is not a calibration", "Name another file in `judge.calibration`.")
-    if (version := document.value["version"]) != CALIBRATION_VERSION:
-        problem = (
-            f"this calibration has format version {version}, and this Flipgate reads {CALIBRATION_VERSION}"
-        )
-        raise document.error(("version",), problem, "Upgrade Flipgate.")
+    require_known_version(document, CALIBRATION_VERSION, "calibration")
     return document.validate(Calibration, document.value)
 
 

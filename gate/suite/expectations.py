@@ -10,11 +10,11 @@ from pydantic_core import PydanticCustomError
 from gate.checks import CHECKS
 from gate.checks.base import Check, Expectation, TextOptions, Written
 from gate.checks.negation import Not
-from gate.checks.paths import Steps, parse_path
 from gate.errors import InputError, suggest
 from gate.files.document import Document, Location, describe
 from gate.files.formats import read_document
 from gate.model.case import CheckSpec
+from gate.model.json_paths import PATH_FIX, Steps, parse_path
 from gate.model.judge import JudgeSettings
 from gate.model.paths import Tree, join
 from gate.model.text import quote
@@ -42,7 +42,7 @@ class _Place:
 
     def at(self, path: str) -> Self:
         if (steps := parse_path(path)) is None:
-            raise self.inside(path).error(f"`{path}` is not a path", "Write one such as `items[0].name`.")
+            raise self.inside(path).error(f"`{path}` is not a path", PATH_FIX)
         return replace(self.inside(path), path=(*self.path, *steps))
 
     def with_options(self, expect: dict[str, Any]) -> Self:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from gate.checks.paths import ABSENT, parse_path, value_at
 from gate.errors import InputError, suggest
 from gate.files.document import Document
+from gate.model.json_paths import ABSENT, parse_path, value_at
 from gate.model.judge import Item
 from gate.model.text import as_text, listed, quote
 

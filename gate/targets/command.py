@@ -14,11 +14,10 @@ from gate.model.answer import MOST_RESULT_BYTES, Returned
 from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.text import ELLIPSIS, as_text
-from gate.model.trial import Fault, TrialError
+from gate.model.trial import Fault, TrialError, timed_out
 from gate.process.command import Finished, run_command
 from gate.process.spawn import describe_exit
 from gate.providers.data import json_or_text
-from gate.providers.faults import timed_out
 from gate.targets.results import ResultTarget, crash
 from gate.targets.vendors import vendor_envelope
 

@@ -11,10 +11,11 @@ from gate.errors import InputError
 from gate.model.answer import Returned
 from gate.model.config import Setup
 from gate.model.environment import Environment
-from gate.model.trial import TrialError
+from gate.model.json_paths import parse_path
+from gate.model.trial import TrialError, timed_out
 from gate.model.variables import REFERENCE, expand, unset
 from gate.providers.data import dig, json_or_text
-from gate.providers.faults import excerpt, is_html, service_fault, timed_out
+from gate.providers.faults import excerpt, is_html, service_fault
 from gate.providers.web import Endpoint, WebReply
 from gate.targets.results import ResultTarget, crash
 from gate.targets.sources import Sources
@@ -99,9 +100,7 @@ def _content(reply: WebReply) -> JsonValue:
 
 
 def _pick(content: JsonValue, paths: Mapping[str, str], reply: WebReply) -> JsonValue:
-    parts = {
-        key: dig(content, *re.findall(r"[^.\[\]]+", path.removeprefix("$"))) for key, path in paths.items()
-    }
+    parts = {key: dig(content, *parse_path(path) or ()) for key, path in paths.items()}
     if parts["output"] is None:
         raise crash(f"the reply has nothing at `{paths['output']}`: {excerpt(reply.text)}")
     return parts

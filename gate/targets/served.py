@@ -59,9 +59,4 @@ class ToolServer:
     async def close(self, reading: Reading) -> None:
         """Adds what the tools read to `reading`."""
         await self._function.close()
-        own = self._function.reading
-        reading.read |= own.read
-        reading.shared |= own.shared
-        reading.written |= own.written
-        reading.copied |= own.copied
-        reading.complete &= own.complete
+        reading.absorb(self._function.reading)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gate.errors import InputError
-from gate.files.disk import DiskTree
+from gate.files.disk import DiskTree, lies_within
 from gate.files.document import Document, Location
 from gate.files.formats import read_document
 from gate.files.text import read_text
@@ -34,7 +34,7 @@ class Sources:
     def _path(self, name: str, place: str) -> str:
         root, written = self._tree.root, self._folder / name.replace("\0", "")
         real = Path(os.path.realpath(written))
-        if not real.is_relative_to(root) or ".git" in real.relative_to(root).parts:
+        if not lies_within(real, root):
             problem, fix = f"`{name}` lies outside the project", "Move the file into the repository."
             raise InputError(file=self.label, place=place, problem=problem, fix=fix)
         paths = set(map(str, (real, *_links(written))))

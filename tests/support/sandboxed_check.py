@@ -7,9 +7,9 @@ import os
 from pathlib import Path
 
 from gate.action import sandbox
-from gate.pipeline.benches import Surroundings
 from gate.pipeline.check import check
 from gate.pipeline.check_options import CheckOptions
+from gate.pipeline.surroundings import Surroundings
 from gate.store.journal import Journal
 from gate.store.record import save_record
 

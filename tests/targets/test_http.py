@@ -44,6 +44,7 @@ def test_the_body_is_valid_json_whatever_the_input(project, server, body, case_i
         ({"body": {"q": "{{ question }}"}}, "`question` is undefined"),
         ({"headers": {"A": "${{ secrets.KEY }}"}}, "Write `${NAME}`"),
         ({"answer": {"outptu": "a"}}, "Did you mean `output`?"),
+        ({"answer": "choices[*].text"}, "`choices[*].text` is not a path"),
     ],
 )
 def test_a_mistake_in_the_request_is_bad_input(project, server, settings, told):

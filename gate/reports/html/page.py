@@ -11,7 +11,7 @@ from typing import get_args
 import jinja2
 from markupsafe import Markup
 
-from gate.model.record import Record
+from gate.model.record import UNNAMED, Record
 from gate.model.trial import Trial
 from gate.model.workflow import Stage
 from gate.reports import phrases
@@ -33,6 +33,7 @@ def render_html(record: Record, trials: Iterable[Trial]) -> str:
     return _template().render(
         record=record,
         phrases=phrases,
+        unnamed=UNNAMED,
         figures=list(figures(record)),
         provenance=record.provenance and describe_provenance(record.provenance),
         commands=[step for step in commands(record) if step[1].isprintable()],

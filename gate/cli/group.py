@@ -1,0 +1,32 @@
+"""What goes on around every command."""
+
+import signal
+from typing import Any
+
+import click
+
+from gate.cli.output import complain
+from gate.errors import GitError, InputError
+from gate.process.garbage import stop_collecting
+from gate.process.plugins import disable_plugins
+
+
+class Gate(click.Group):
+    """Turns the faults that a user can mend into a message and an exit code."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # As with Ctrl-C, the stack unwinds and takes its temporary files with it.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stop_collecting()
+        disable_plugins()
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            complain(f"{error.where}: {error.problem}.", error.fix)
+            ctx.exit(2)
+        except GitError as error:
+            complain(*str(error).splitlines())
+            ctx.exit(3)
+        except KeyboardInterrupt:
+            complain("interrupted.")
+            ctx.exit(3)
