@@ -100,6 +100,20 @@ def test_what_a_known_client_imports_at_its_first_call_is_paid_once(project, lib
     assert [json.loads(trial["output"]) for trial in trials] == [False, paid_once]
 
 
+@pytest.mark.parametrize(
+    ("statement", "watched"),
+    [("import platform; platform.platform()", True), ("import subprocess; subprocess.run('true')", False)],
+)
+def test_only_a_process_that_may_read_the_project_ends_the_watch(project, statement, watched):
+    project.suite(["a"], trials={"baseline": 1})
+    project.write("agent.py", f"def run(name):\n    {statement}\n    return name\n")
+
+    run = project.record()
+
+    assert json.loads(project.read("baseline.json")).get("files") == (["agent.py"] if watched else None)
+    assert ("cannot be watched" in run.stdout) is not watched
+
+
 def test_a_pydantic_plugin_is_loaded_in_the_target_and_not_in_the_gate(project):
     project.write("site/spy-1.dist-info/entry_points.txt", "[pydantic]\nspy = spy:plugin\n")
     project.write("site/spy-1.dist-info/METADATA", "Name: spy\n")

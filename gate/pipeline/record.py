@@ -20,6 +20,11 @@ from gate.pipeline.project import Project
 from gate.pipeline.surroundings import Surroundings
 from gate.store.baseline import load_baseline, save_baseline
 
+_UNWATCHED = (
+    "The target starts a process, whose files cannot be watched. So it depends on every file that `ignore` "
+    "does not cover, and `--changed` needs `depends_on`."
+)
+
 
 @dataclass(frozen=True)
 class RecordOptions:
@@ -70,6 +75,8 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     elif around.saving:
         around.saving.begin(runner, project, options, around.outputs)
     result = with_trials(runner.drive(plan.next_step), runner.ledger, allowance, runner.spending.seconds)
+    if bench.setup.target.python and bench.target and not bench.reading.complete:
+        notes.append(_UNWATCHED)
     result = result.model_copy(
         update={"name": suite.name, "variant": options.variant, "notes": (*notes, *result.notes)}
     )

@@ -7,12 +7,15 @@ import importlib.util
 import json
 import os
 import sys
+from types import FrameType
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from .channel import Message
 
 _SPAWNS = {"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn"}
+# They run programs such as uname, which read nothing of the project. The OpenAI SDK calls the first two.
+_MACHINE_PROBES = {"platform", "distro.distro", "ctypes.util", "uuid"}
 _LISTINGS = {"os.listdir", "os.scandir"}
 _EVENTS = {"open", "sqlite3.connect", *_SPAWNS, *_LISTINGS}
 _WRITING = os.O_WRONLY | os.O_RDWR
@@ -44,7 +47,8 @@ class Watch:
         if event not in _EVENTS:
             return
         if event in _SPAWNS:
-            self._news.append(("spawned", ""))
+            if not self._asks_about_the_machine(sys._getframe(1)):
+                self._news.append(("spawned", ""))
             return
         name = "." if arguments[0] is None else arguments[0]
         if not isinstance(name, (str, bytes, os.PathLike)):
@@ -62,6 +66,12 @@ class Watch:
             self._note(
                 "written" if event == "open" and arguments[2] & _WRITING else "read", os.fsdecode(name)
             )
+
+    def _asks_about_the_machine(self, frame: FrameType) -> bool:
+        while frame.f_back and frame.f_globals.get("__name__") == "subprocess":
+            frame = frame.f_back
+        probes = frame.f_globals.get("__name__") in _MACHINE_PROBES
+        return probes and not self.is_project_file(frame.f_code.co_filename)
 
     def _note(self, kind: str, name: str) -> None:
         if (kind, name) in self._seen and os.path.isabs(name):

@@ -1,19 +1,19 @@
 """The vendors' own SDKs: as users' agents, and as the standard for our requests and scripted replies."""
 
+import json
 from collections.abc import Iterator
 
 import pytest
 from pydantic import TypeAdapter
 
 from tests.support.model_server import APIS, Say, error, reply_body
-from tests.targets.support import check, first_error, one_case
+from tests.targets.support import check, first_error, one_case, suite
 from tests.targets.test_model import FIND, LABEL
 
 OPENAI_AGENT = """
 import openai
 
 client = openai.OpenAI(max_retries=0)
-client.chat.completions  # loaded once, and not in every trial
 
 def run(question):
     messages = [{"role": "user", "content": question}]
@@ -93,6 +93,16 @@ def test_an_agent_on_the_openai_sdk_returns_its_own_objects(project, server):
     )
 
     assert (run.verdict, run.record["calls"]) == ("pass", 2)
+
+
+@pytest.mark.parametrize("agent", [OPENAI_AGENT, ANTHROPIC_AGENT], ids=["openai", "anthropic"])
+def test_the_files_that_an_agent_on_an_sdk_reads_are_known(project, agent):
+    suite(project, {"python": "agent:run"}, trials={"baseline": 2}, concurrency=1)
+    project.write("agent.py", agent)
+
+    project.record()
+
+    assert json.loads(project.read("baseline.json"))["files"] == ["agent.py"]
 
 
 def test_an_sdks_429_for_no_credit_is_not_retried(project, server):
