@@ -198,6 +198,23 @@ def test_a_later_trial_that_avoids_the_call_does_not_hide_a_miss(project):
     assert project.check().verdict == "incomplete"
 
 
+def test_resuming_does_not_hide_a_miss(project):
+    project.variables["XDG_CACHE_HOME"] = str(project.outside / "cache")
+    shop(project, b=("1", "1"), a=("count('pen')", "1"), c=("1", "1"))
+    project.record()
+    project.configure(concurrency=1, budget={"calls": 2})
+    mark = str(project.outside / "mark")
+    plan(
+        project,
+        a=f"count('pen') if os.path.exists({mark!r}) else (os.mkdir({mark!r}), add('pen'))",
+        b="1",
+        c="1",
+    )
+    assert "--resume" in project.check().stdout
+
+    assert project.check("--resume").changes == {"a": "errored"}
+
+
 def test_reads_that_are_declared_match_in_any_order(project):
     shop(project, {"shop:count": {"read_only": True}}, a=("count('pen') + count('ink')", "6"))
     project.record()

@@ -1,6 +1,7 @@
 """An unfinished run goes on from its saved trials, but only for the very same code, cases and settings."""
 
 import json
+import os
 import signal
 from pathlib import Path
 
@@ -93,7 +94,7 @@ def test_other_options_have_nothing_to_resume_and_a_plain_run_starts_afresh(suit
 
 def test_a_journal_of_another_version_is_refused(suite):
     cut_short(suite, "check")
-    saved(suite)[0].write_text('{"version": 2}\n')
+    saved(suite)[0].write_text('{"version": 3}\n')
 
     assert "another version of Flipgate" in suite.gate("check", "--resume").stderr
 
@@ -102,3 +103,81 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_run(suite):
     suite.variables["XDG_CACHE_HOME"] = str(suite.root / "gate.yml")
 
     assert suite.check().verdict == "pass"
+
+
+def on_a_budget(project, cases, calls, **settings):
+    project.variables["XDG_CACHE_HOME"] = str(project.outside / "cache")
+    project.suite(cases, concurrency=1, retries=0, budget={"calls": calls}, **settings)
+
+
+@pytest.mark.parametrize("fault", ["!crash", "!503"])
+def test_errors_that_the_change_causes_add_up_over_several_budgets(project, fault):
+    on_a_budget(project, CASES, calls=6)
+    project.record_on_main()
+    project.answer({"a": fault})
+
+    verdicts = [project.check().verdict, *(project.check("--resume").verdict for _ in range(2))]
+
+    assert verdicts == ["incomplete", "incomplete", "fail"]
+
+
+@pytest.mark.parametrize("fault", ["!crash", "!503", "!network"])
+def test_a_case_that_was_given_up_is_tried_again(suite, fault):
+    suite.move_world({"c": fault})
+    assert suite.check().changes == {"c": "errored"}
+    suite.move_world({})
+
+    run = suite.check("--resume")
+
+    assert (run.verdict, set(suite.calls)) == ("pass", {"c"})
+
+
+def test_a_critical_crash_is_not_forgotten(project):
+    on_a_budget(project, [{"id": "a", "input": "a", "expect": "a", "risk": "critical"}, "b"], calls=2)
+    project.record_on_main()
+    project.move_world({"a": "!crash"})
+    assert project.check().verdict == "incomplete"
+    project.move_world({})
+
+    assert project.check("--resume").record["reasons"] == ["a critical case crashed before it passed: `a`"]
+
+
+def test_an_edit_of_what_a_check_read_is_not_forgotten(project):
+    on_a_budget(project, [{"id": "a", "input": "a", "expect": {"python": "checks:ok"}}, "b"], calls=1)
+    project.write("checks.py", "def ok(output, context): return output in open('allowed.txt').read()")
+    project.write("allowed.txt", "a")
+    project.record_on_main()
+    project.write("allowed.txt", "a to z")
+    assert project.check().verdict == "incomplete"
+
+    assert project.check("--resume").record["reasons"] == [
+        "this change edits `allowed.txt`, which a check reads"
+    ]
+
+
+IGNORED_CHANGES = {
+    "edited": lambda file: file.write_text('{"a": "wrong"}'),
+    "removed": Path.unlink,
+    "older": lambda file: os.utime(file, (0, 0)),
+}
+
+
+@pytest.mark.parametrize("change", IGNORED_CHANGES.values(), ids=IGNORED_CHANGES)
+def test_a_file_that_git_ignores_and_the_target_read_must_be_as_it_was(project, change):
+    on_a_budget(project, ["a", "b"], calls=1)
+    project.write(".gitignore", "answers.json\n")
+    project.record_on_main()
+    assert project.check().verdict == "incomplete"
+    change(project.root / "answers.json")
+
+    assert "`answers.json` has changed since that run" in project.check("--resume").stderr
+
+
+def test_resuming_is_not_offered_where_it_cannot_help(project):
+    on_a_budget(project, CASES, calls=9, policy={"limits": {"cost_usd": 1}})
+    project.record_on_main()
+
+    run = project.check()
+
+    assert (run.verdict, "--resume" in run.stdout, saved(project)) == ("incomplete", False, [])
+    assert "give the target a `price`" in run.stdout

@@ -46,7 +46,8 @@ def check_limits(exam: Exam, ledger: Ledger) -> Limits:
     unpriced = sum(_usd(trial) is None for trial in trials.values())
     if unpriced and (limits.cost_usd, limits.cost_rise) != (None, None):
         found.unknown.append(
-            f"the suite has a cost limit, but the cost of {counted(unpriced, 'case')} is unknown"
+            f"the suite has a cost limit, but the cost of {counted(unpriced, 'case')} is unknown: "
+            "give the target a `price`, or have it return its `usage`"
         )
     return found
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,15 @@ def _read_bounded(path: Path) -> bytes:
         content = file.read(size or MOST_FILE_BYTES + 1)
     require_size(len(content), display_path(path))
     return content
+
+
+def stamp(path: str | Path) -> str | None:
+    """What stands for a file's content, where that is too much to read. None if there is no such file."""
+    try:
+        about = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return f"{about.st_size} {about.st_mtime_ns}" if stat.S_ISREG(about.st_mode) else None
 
 
 def display_path(path: Path) -> str:

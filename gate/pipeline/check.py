@@ -99,7 +99,7 @@ def _step(sitting: Sitting, runner: Runner) -> Step[Record]:
     if replays := any(bench.setup.target.replayed for bench in runner.benches.values()):
         from gate.pipeline import replaying
 
-        exam = replaying.start_replay(project, sitting.base, runner.benches, exam, options.config)
+        exam = replaying.start_replay(project, sitting.base, runner, exam, options.config)
 
     def step(ledger: Ledger, stopped: str | None) -> list[Request] | Record:
         result = judge(late.amend(exam), ledger, stopped)

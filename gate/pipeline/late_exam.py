@@ -41,9 +41,7 @@ class LateExam:
 
     def _changed_check_data(self) -> list[str]:
         """No case's hash covers a check function's data, and the base's copy does the grading."""
-        base = self.sitting.base
-        graders = [grader for grader in set(self.runner.graders.values()) if grader.functions.on_base]
-        read = {path for grader in graders for path in grader.functions.files_read()}
+        base, read = self.sitting.base, self.runner.check_data
         if not (read and base and base.suite):
             return []
         return [

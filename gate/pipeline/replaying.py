@@ -2,7 +2,6 @@
 
 import contextlib
 import shlex
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,18 +12,17 @@ from gate.model.record import Record
 from gate.model.replay import Recordings
 from gate.model.suite import Suite
 from gate.model.text import listed
-from gate.model.trial import Side
 from gate.pipeline.base import Base
 from gate.pipeline.project import Project
 from gate.runner.bench import Bench
 from gate.runner.deck import Player
+from gate.runner.run import Runner
 from gate.store.recordings import load_recordings
 
 
-def start_replay(
-    project: Project, base: Base | None, benches: Mapping[Side, Bench], exam: Exam, config: Path
-) -> Exam:
+def start_replay(project: Project, base: Base | None, runner: Runner, exam: Exam, config: Path) -> Exam:
     """Give each side its own recordings. The exam gains what a person must review in the candidate's."""
+    benches = runner.benches
     suite, variant = project.suite, benches["candidate"].setup.variant
     recorded = base.baseline.variant if base and base.baseline else None
     if (control := benches.get("control")) and control.setup.target.replayed:
@@ -34,6 +32,9 @@ def start_replay(
         return exam
     player = Player(_required(suite, variant), lambda case: _remedy(project, config, variant, case))
     benches["candidate"].deck = player
+    for trial in runner.ledger.trials:  # of the run that this one resumes
+        if trial.side == "candidate" and trial.error and trial.error.kind == "unrecorded":
+            player.misses[trial.case] = trial.error
     if not (base and base.suite):
         return exam
     before = variant if variant is not None and variant in base.suite.targets else recorded

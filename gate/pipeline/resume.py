@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gate import __version__
+from gate.decide.resuming import still_standing
+from gate.files.disk import stamp
 from gate.model.hashing import digest
-from gate.model.reading import Reading
 from gate.model.record import Record
 from gate.model.text import counted
 from gate.pipeline.project import Project
 from gate.runner.run import Runner
-from gate.store.journal import cannot_resume, saved_run
+from gate.store.journal import SavedRun, cannot_resume, saved_run
 
 _NOT_THE_PROJECT = ("__pycache__", "node_modules", "site-packages")
 _MOST_FILES_OUTSIDE_GIT = 20_000
@@ -38,12 +39,13 @@ class Saving:
             runner.journal.save_as(path, identity)
             return
         with saved_run(path, identity) as saved:
-            reading = runner.benches["candidate"].earlier = saved.reading(project.root)
-            _require_untouched(project, reading, since=saved.started)
+            _require_untouched(project, saved)
+            reading = runner.benches["candidate"].earlier = saved.reading
+            runner.check_data |= saved.check_data
             path.unlink()
             runner.journal.save_as(path, identity)
-            runner.resume(saved.trials())
-        runner.journal.note(reading)
+            runner.resume(still_standing(saved.trials(), ended=saved.ended))
+        runner.journal.note(reading, runner.check_data)
 
     def refuse(self, why: str) -> None:
         """For a run that cannot be resumed."""
@@ -53,9 +55,13 @@ class Saving:
     def end(self, runner: Runner, record: Record) -> Record:
         """An unfinished run stays saved, and its report says so."""
         answered = sum(trial.outcome != "error" for trial in runner.ledger.trials)
-        if not (answered and runner.journal.is_saved and (runner.stopped or record.verdict == "incomplete")):
+        curable = any(trial.error and trial.error.kind != "unrecorded" for trial in runner.ledger.trials)
+        unfinished = runner.stopped or (record.verdict == "incomplete" and curable)
+        if not (answered and runner.journal.is_saved and unfinished):
             runner.journal.discard()
             return record
+        if not runner.stopped:
+            runner.journal.note_the_end()
         note = f"{counted(answered, 'trial is', 'trials are')} saved: add `--resume` to the command to go on."
         return record.model_copy(update={"notes": (*record.notes, note)})
 
@@ -63,14 +69,15 @@ class Saving:
 def _files(project: Project, reports: Collection[Path]) -> dict[str, str]:
     written = {os.path.relpath(path.resolve(), project.root) for path in reports}
     files = project.snapshot if project.repository else _stamps(project.root)
-    return {path: stamp for path, stamp in files.items() if path not in written}
+    return {path: content for path, content in files.items() if path not in written}
 
 
-def _require_untouched(project: Project, reading: Reading, since: float) -> None:
+def _require_untouched(project: Project, saved: SavedRun) -> None:
     """The run's identity leaves out the files that git ignores, but the target may read them."""
-    for path in reading.inputs_under(project.root):
-        file = project.root / path
-        if path not in project.snapshot and file.is_file() and file.stat().st_mtime > since:
+    stamps = saved.stamps
+    for path in saved.reading.inputs_under(project.root):
+        file = f"{project.root}/{path}"
+        if path not in project.snapshot and stamp(file) != stamps.get(file):
             raise cannot_resume(f"`{path}` has changed since that run")
 
 
@@ -79,9 +86,8 @@ def _stamps(root: Path) -> dict[str, str]:
     stamps: dict[str, str] = {}
     for folder, inner, names in os.walk(root):
         inner[:] = sorted(name for name in inner if not name.startswith(".") and name not in _NOT_THE_PROJECT)
-        for path in filter(os.path.isfile, (os.path.join(folder, name) for name in names)):
-            about = os.stat(path)
-            stamps[os.path.relpath(path, root)] = f"{about.st_size} {about.st_mtime_ns}"
+        for path in (os.path.join(folder, name) for name in names):
+            stamps[os.path.relpath(path, root)] = stamp(path) or ""
         if len(stamps) > _MOST_FILES_OUTSIDE_GIT:  # too many to vouch for, so no later run will match
             return {"": os.urandom(8).hex()}
     return stamps

@@ -40,6 +40,8 @@ class Runner:
     progress: Progress
     ledger: Ledger = field(default_factory=Ledger)
     stopped: str | None = None
+    check_data: set[str] = field(default_factory=set)
+    """The files that the base's check functions have read."""
     _batch: asyncio.Task[None] | None = None
     _cut_short: bool = False
     _uncured: Counter[Side] = field(default_factory=Counter)
@@ -66,11 +68,9 @@ class Runner:
                 signal.signal(number, handler)
 
     def resume(self, trials: Iterable[Trial]) -> None:
-        """Errors are left behind, so that they are tried afresh. That a control was unusable still holds."""
         for trial in trials:
-            if not trial.error or trial.error.kind == "unusable":
-                self.journal.append(trial)
-                self.ledger.add(excerpt(trial))
+            self.journal.append(trial)
+            self.ledger.add(excerpt(trial))
 
     async def _drive(self, step: Step[T], signals: Iterable[signal.Signals]) -> T:
         for number in signals:
@@ -139,7 +139,9 @@ class Runner:
             self.stopped = self.stopped or self.mask(grader.judge.halt)
 
     def _keep(self, trial: Trial) -> None:
-        self.journal.note(self.benches["candidate"].reading)
+        if (functions := self.graders[trial.hash].functions).on_base:
+            self.check_data.update(functions.files_read())
+        self.journal.note(self.benches["candidate"].reading, self.check_data)
         self.journal.append(trial)
         self.ledger.add(excerpt(trial))
         self.progress.finished(trial)

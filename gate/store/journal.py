@@ -6,20 +6,22 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Self
 
 from pydantic import ValidationError
 
 from gate.errors import InputError
+from gate.files.disk import stamp
 from gate.model.reading import Reading
 from gate.model.trial import Trial
 
-JOURNAL_VERSION = 1
+JOURNAL_VERSION = 2
 _A_TRIAL = '{"case":'
-_A_NOTE = '{"shared":'
+_A_NOTE = '{"note":'
 _DAYS_KEPT = 7
 
 
@@ -29,6 +31,7 @@ class Journal:
         self._file: IO[str] = tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
         self._path: Path | None = None
         self._noted: object = None
+        self._stamped: set[str] = set()
         self.count = 0
 
     def __enter__(self) -> Self:
@@ -52,9 +55,7 @@ class Journal:
             file = open(descriptor, "r+", encoding="utf-8", newline="\n", buffering=1)  # noqa: SIM115
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # the same run may be going on elsewhere
             file.truncate()
-            file.write(
-                json.dumps({"version": JOURNAL_VERSION, "identity": identity, "started": time.time()}) + "\n"
-            )
+            file.write(json.dumps({"version": JOURNAL_VERSION, "identity": identity}) + "\n")
             self._file.close()
             self._file, self._path = file, path
 
@@ -69,17 +70,26 @@ class Journal:
         self._file.write(f"{trial.model_dump_json()}\n")
         self.count += 1
 
-    def note(self, reading: Reading) -> None:
-        """Keep what the target has read outside single trials, whenever that has grown."""
-        size = (len(reading.shared), len(reading.written), reading.complete)
-        if self._path and size != self._noted:
-            self._noted = size
-            known = {
-                "shared": sorted(reading.shared),
-                "written": sorted(reading.written),
-                "complete": reading.complete,
-            }
-            self._file.write(json.dumps(known) + "\n")
+    def note(self, reading: Reading, check_data: Set[str]) -> None:
+        """Keep what the target and the base's checks have read, whenever that has grown."""
+        sizes = (*map(len, (reading.read, reading.shared, reading.written, check_data)), reading.complete)
+        if self._path and sizes != self._noted:
+            stamps = {path: stamp(path) for path in reading.read - self._stamped}
+            self._noted, self._stamped = sizes, set(reading.read)
+            self._write_note(
+                stamps=stamps,
+                shared=sorted(reading.shared),
+                written=sorted(reading.written),
+                complete=reading.complete,
+                check_data=sorted(check_data),
+            )
+
+    def note_the_end(self) -> None:
+        """The run was not cut off: it asked for every trial that it wanted."""
+        self._write_note(ended=True)
+
+    def _write_note(self, **facts: object) -> None:
+        self._file.write(json.dumps({"note": facts}) + "\n")
 
     def lines(self) -> Iterator[str]:
         """The trials."""
@@ -92,7 +102,6 @@ class SavedRun:
     """The journal of an unfinished run."""
 
     file: IO[str]
-    started: float
 
     def trials(self) -> Iterator[Trial]:
         self.file.seek(0)
@@ -101,15 +110,31 @@ class SavedRun:
                 with contextlib.suppress(ValidationError):  # the last line of a run that was killed
                     yield Trial.model_validate_json(line)
 
-    def reading(self, root: Path) -> Reading:
-        """All that the candidate read."""
-        own = (trial for trial in self.trials() if trial.side == "candidate")
-        reading = Reading({f"{root}/{file}" for trial in own for file in trial.files})
+    @cached_property
+    def _notes(self) -> list[dict[str, Any]]:
         self.file.seek(0)
-        for known in (_parsed(line) for line in self.file if line.startswith(_A_NOTE)):
-            shared, written = set(known.get("shared", ())), set(known.get("written", ()))
-            reading.absorb(Reading(shared, written, shared=shared, complete=known.get("complete", True)))
-        return reading
+        return [_parsed(line).get("note", {}) for line in self.file if line.startswith(_A_NOTE)]
+
+    def _latest(self, fact: str, default: Any) -> Any:
+        return next((note[fact] for note in reversed(self._notes) if fact in note), default)
+
+    @property
+    def stamps(self) -> dict[str, str | None]:
+        """Each path that the candidate read, as it was then."""
+        return {path: then for note in self._notes for path, then in note.get("stamps", {}).items()}
+
+    @property
+    def reading(self) -> Reading:
+        written, shared = (set(self._latest(fact, ())) for fact in ("written", "shared"))
+        return Reading(set(self.stamps), written, shared=shared, complete=self._latest("complete", True))
+
+    @property
+    def check_data(self) -> set[str]:
+        return set(self._latest("check_data", ()))
+
+    @property
+    def ended(self) -> bool:
+        return bool(self._latest("ended", False))
 
 
 @contextlib.contextmanager
@@ -126,7 +151,7 @@ def saved_run(path: Path, identity: str) -> Iterator[SavedRun]:
             raise cannot_resume(
                 "the code, the cases, the configuration or the base has changed since that run"
             )
-        yield SavedRun(file, header["started"])
+        yield SavedRun(file)
 
 
 def cannot_resume(why: str) -> InputError:
