@@ -126,3 +126,68 @@ def test_a_repeated_or_foreign_shard_is_refused(suite):
 @pytest.mark.parametrize("shard", ["0/2", "3/2", "2", "a/b"])
 def test_a_shard_that_does_not_exist_is_refused(project, shard):
     assert "is not a shard" in project.gate("check", "--shard", shard).stderr
+
+
+def test_a_tolerance_at_the_merge_does_not_cover_what_no_shard_confirmed(project):
+    project.suite(NAMES[:13], trials={"baseline": 1})
+    project.record_on_main()
+    project.answer(dict.fromkeys(NAMES[:12], "wrong"))
+    project.move_world({NAMES[12]: "!crash"})
+    files = run_shards(project, 1)
+
+    verdicts = [project.judge("merge", *files, "--tolerance", each).verdict for each in (0, 9, 13)]
+
+    assert verdicts == ["fail", "fail", "incomplete"]
+
+
+READS_FOR_ONE = """
+def run(name):
+    return "wrong" if name == "case-5" else open("extra.txt").read() and name if name == "case-0" else name
+"""
+
+
+def test_an_acceptance_that_one_shard_finds_void_excuses_no_other_shard(project):
+    project.suite(NAMES[:8], trials={"baseline": 1})
+    project.record_on_main()
+    project.write("agent.py", READS_FOR_ONE)
+    project.write("extra.txt", "one")
+    project.gate("accept", "--suite", "--reason", "intended")
+    project.write("extra.txt", "two")
+    files = run_shards(project, 4)
+
+    merged = project.judge("merge", *files)
+
+    assert "fail" not in [json.loads(file.read_text())["verdict"] for file in files]
+    assert (merged.verdict, merged.changes) == ("incomplete", {"case-5": "inconclusive"})
+
+
+@pytest.mark.parametrize(
+    ("target", "tracked"),
+    [({"command": ["sh", "-c", "cat - more.txt"]}, True), ({"python": "bot:run"}, False)],
+)
+def test_shards_of_different_files_are_refused(project, target, tracked):
+    project.suite(NAMES[:8], target={"command": ["cat"]}, trials={"baseline": 1})
+    project.write("bot.py", "def run(name): return name + open('more.txt').read()")
+    project.write("more.txt" if tracked else "other.txt", "")
+    project.record_on_main()
+    project.configure(target=target)
+    project.write("more.txt", "")
+    first, second = run_shards(project, 2)
+    project.write("more.txt", "\n")
+    project.gate("check", "--shard", "2/2", "--json", second)
+
+    run = project.gate("merge", first, second)
+
+    assert (run.exit_code, "Merge the shards of one run" in run.stderr) == (2, True)
+
+
+def test_reports_that_lie_in_the_project_are_no_part_of_the_change(suite):
+    suite.write("docs/guide.md", "new")
+    reports = ["--markdown", "comment.md", "--junit", "junit.xml", "--html", "report.html"]
+    suite.gate("plan", "--json", "plan.json")
+    for index in (1, 2):
+        suite.gate("check", "--shard", f"{index}/2", "--json", f"shard-{index}.json", *reports)
+
+    run = suite.judge("merge", "shard-1.json", "shard-2.json")
+
+    assert (run.verdict, run.record["calls"]) == ("pass", 0)

@@ -41,6 +41,8 @@ def merge_shards(records: Sequence[Record], tolerance: int | str | None = None) 
     lost = CaseResult(id="", change="untested", why="its shard is missing", gap=True)
     cases = [found.get(case) or lost.model_copy(update={"id": case}) for case in shards[0].ids]
     exam = _exam(records, shards, tolerance)
+    cases = _without_presumptions(cases, exam, records)
+    found = {case.id: case for case in cases}
     ledger = Ledger(trial for record in records for trial in record.trials)
 
     tested = [
@@ -69,6 +71,26 @@ def merge_shards(records: Sequence[Record], tolerance: int | str | None = None) 
     about["no_control"] = next((record.no_control for record in records if record.no_control), None)
     about["notes"] = tuple(dict.fromkeys(note for record in records for note in record.notes))
     return merged.model_copy(update=about)
+
+
+def _without_presumptions(cases: list[CaseResult], exam: Exam, records: Sequence[Record]) -> list[CaseResult]:
+    """A shard spares the trials that its own rules make needless. The merge's may need them."""
+    rules = [record.provenance for record in records if record.provenance]
+    accepted = {case for each in rules for case in each.acceptances}
+    settled = exam.tolerance.allowed <= records[0].tolerance.allowed or (
+        any(case.violation for case in cases)
+        or sum(case.regression and case.confirmed for case in cases) > exam.tolerance.allowed
+    )
+
+    def doubt(case: CaseResult) -> str | None:
+        if case.change == "accepted" and case.id not in accepted and not exam.suite_acceptance:
+            return "its shard relied on `gate accept --suite`, which does not count"
+        if case.regression and not case.confirmed and not settled:
+            return "its shard stopped confirming: give the shards this tolerance too"
+        return None
+
+    gap = {"change": "inconclusive", "regression": False, "gap": True}
+    return [case.model_copy(update={**gap, "why": why}) if (why := doubt(case)) else case for case in cases]
 
 
 def _exam(records: Sequence[Record], shards: Sequence[Shard], override: int | str | None) -> Exam:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,11 +104,16 @@ class Repository:
     def snapshot(self, commit: str) -> dict[str, str]:
         return {path: fields[2] for fields, path in _entries(self.run("ls-tree", "-r", "-z", commit))}
 
-    def working_snapshot(self) -> dict[str, str]:
-        """The files as `git add --all` would commit them."""
+    def working_snapshot(self, is_output: Callable[[Path], bool]) -> dict[str, str]:
+        """The files as `git add --all` would commit them, less the outputs that git does not track yet."""
         files = {path: fields[1] for fields, path in _entries(self.run("ls-files", "--stage", "-z"))}
         dirty = _paths(self.run("ls-files", "-z", "--modified", "--others", "--exclude-standard"))
-        dirty = [path for path in dict.fromkeys(dirty) if "__pycache__/" not in path]
+        dirty = [
+            path
+            for path in dict.fromkeys(dirty)
+            if "__pycache__/" not in path
+            and (path in files or not (self._is_plain_file(path) and is_output(self.root / path)))
+        ]
         plain = [path for path in dirty if self._is_plain_file(path)]
         names = b"".join(os.fsencode(path) + b"\n" for path in plain)
         hashes = self.run("hash-object", "--stdin-paths", stdin=names).decode().split() if plain else []

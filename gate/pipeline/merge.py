@@ -18,11 +18,16 @@ def merge(files: Sequence[str], tolerance: int | str | None = None) -> Record:
 def merge_records(records: Sequence[tuple[str, Record]], tolerance: int | str | None = None) -> Record:
     """Each record comes with its file's name."""
     seen: dict[int, tuple[str, Record]] = {}
+    read: dict[str, str] = {}
     for file, record in records:
         shard, first = _shard(file, record), _shard(*records[0])
         if (shard.run, shard.count, shard.ids) != (first.run, first.count, first.ids):
-            problem = f"it is not from the same commit, suite and options as {records[0][0]}"
+            problem = f"it is not from the same commit, files, suite and options as {records[0][0]}"
             raise InputError(file=file, problem=problem, fix="Merge the shards of one run.")
+        for path, content in record.provenance.candidate.files.items() if record.provenance else ():
+            if read.setdefault(path, content) != content:
+                problem = f"it ran on another version of `{path}` than an earlier shard"
+                raise InputError(file=file, problem=problem, fix="Merge the shards of one run.")
         if shard.index in seen:
             problem = f"shard {shard.index}/{shard.count} is already in {seen[shard.index][0]}"
             raise InputError(file=file, problem=problem, fix="Give each shard once.")

@@ -13,6 +13,7 @@ from gate.model.paths import Snapshot, join
 from gate.model.reading import Reading
 from gate.model.suite import Suite
 from gate.store.baseline import load_baseline
+from gate.store.reports import is_report
 from gate.suite import load_suite
 
 
@@ -45,7 +46,7 @@ class Project:
     @cached_property
     def snapshot(self) -> Snapshot:
         """Taken once, so read it before the target runs: what a target writes is no part of the change."""
-        return self.repository.working_snapshot() if self.repository else {}
+        return self.repository.working_snapshot(is_report) if self.repository else {}
 
     def require_apart(self, reports: Iterable[Path]) -> None:
         suite = self.suite
