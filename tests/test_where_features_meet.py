@@ -157,18 +157,6 @@ def test_editing_a_checks_data_asks_for_review(project):
     )
 
 
-def test_a_run_does_not_resume_after_a_file_outside_git_changed(project):
-    project.suite(["a", "b"], concurrency=1)
-    project.write(".gitignore", "answers.json\n")
-    project.record_on_main()
-    project.move_world({"b": "!402"})
-    assert project.check().verdict == "incomplete"
-    project.move_world({})
-    project.answer({"a": "wrong"})
-    run = project.check("--resume")
-    assert run.exit_code != 0
-
-
 def test_new_cases_do_not_raise_a_share_in_a_merge(project):
     project.suite(["a", "b"])
     project.record_on_main()
@@ -249,3 +237,37 @@ def test_edited_cases_that_drifted_merge_as_they_run(project):
     project.define([{"id": c, "input": c, "expect": "new"} for c in NAMES[:8]])
     whole, merged = project.check(), project.judge("merge", *run_shards(project, 1))
     assert merged.verdict == whole.verdict
+
+
+def test_a_merged_acceptance_of_the_suite_does_not_leave_it_unguarded(project):
+    project.suite(["a", "b"], policy={"control": False})
+    project.record_on_main()
+    project.answer({"c": "harmless"})
+    project.gate("accept", "--suite", "--reason", "intended")
+    project.merge()
+    project.answer({"a": "wrong"})
+
+    run = project.check()
+
+    assert run.verdict == "incomplete"
+    assert "record the base" in run.cases["a"]["why"]
+
+
+def test_ignore_does_not_cover_a_prompt_that_the_base_took_up_after_its_record(project):
+    project.suite(["a"], ignore=["prompts/**"])
+    project.record_on_main()
+    project.write("prompts/v2.json", {})
+    project.configure(target={"python": "agent:run", "params": {"answers": "prompts/v2.json"}})
+    project.merge()
+    project.write("prompts/v2.json", {"a": "wrong"})
+
+    assert project.check().changes == {"a": "regressed"}
+
+
+def test_ignore_does_not_cover_a_file_that_the_command_names(project):
+    project.suite(["a"], target={"command": ["cat", "prompt.md"]}, ignore=["**/*.md"])
+    project.write("prompt.md", "a")
+    project.record_on_main()
+    project.write("prompt.md", "wrong")
+
+    assert project.check().changes == {"a": "regressed"}

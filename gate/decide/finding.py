@@ -18,7 +18,7 @@ class Finding(NamedTuple):
     """It is being confirmed, and is expected to pass."""
     confirmed: bool = True
     unanswered: bool = False
-    """Its edited definition has no answer, whatever became of the base's."""
+    """It is a gap all the same, as when its edited definition has no answer."""
 
     @property
     def gap(self) -> bool:

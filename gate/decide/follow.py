@@ -105,6 +105,9 @@ class Follower:
             return Finding("errored", note=probe.last_errors[-1].message)
         if case.history:
             return _unflipped(case, answers)
+        if case.was_reliable:  # else one acceptance would leave the whole suite unguarded
+            note = "not recorded since `gate accept --suite`, and no control to ask: record the base"
+            return Finding("inconclusive", note=note, unanswered=True)
         return Finding("inconclusive", note="no recorded outcome, and no control to ask")
 
     def _removed(self, case: ExamCase) -> Finding:

@@ -8,7 +8,7 @@ from gate.decide.history import History, is_reliable, usually_passes
 from gate.model.baseline import Baseline, Entry
 from gate.model.case import Case
 from gate.model.exam import ExamCase
-from gate.model.paths import matches
+from gate.model.paths import join, matches
 from gate.model.policy import Rules
 from gate.model.suite import Suite
 from gate.model.text import counted, listed, quote
@@ -32,7 +32,10 @@ def exam_cases(base: Edition, candidate: Edition, *, behind: bool) -> list[ExamC
         entry, offered = base.baseline.cases.get(case_id), candidate.baseline.cases.get(case_id)
         case = _exam_case(case_id, old, new, entry, behind=behind)
         if outdated and not case.was_critical:
-            case = replace(case, history=(), behind=True, entry=entry and Entry(hash=entry.hash))
+            doubted = is_reliable(case.history) and (offered is None or is_reliable(offered.history))
+            case = replace(
+                case, history=(), behind=True, was_reliable=doubted, entry=entry and Entry(hash=entry.hash)
+            )
         cases.append(_accepted(case, new, offered) if offered != entry else case)
     return cases
 
@@ -144,6 +147,7 @@ def _flat(rules: Rules) -> dict[str, object]:
 def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candidate: Suite) -> bool:
     """Whether the base's `ignore` covers the change. It never covers the exam, or what the target reads."""
     exam = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
+    exam |= {join(base.folder, word) for word in base.targets[None].command or ()}
     declared = [path for case in base.cases.values() for path in case.traits.depends_on]
     needed = tree_patterns(
         base, [*declared, *(path for paths in base.config.tool_files.values() for path in paths)]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gate.decide.fingerprint import files_read
+from gate.decide.fingerprint import files_read, fingerprint
 from gate.errors import InputError
 from gate.git.revision import RevisionTree
 from gate.model.baseline import Baseline
@@ -30,6 +30,13 @@ class Base:
     def changed(self) -> Sequence[str]:
         """The paths in which the candidate differs, sorted."""
         return changed_paths(self.tree.snapshot, self.candidate.snapshot)
+
+    @cached_property
+    def is_ahead_of_its_baseline(self) -> bool:
+        suite, baseline = self.suite, self.baseline
+        if suite is None or baseline is None or baseline.variant not in suite.targets:
+            return True
+        return baseline.target != fingerprint(suite, baseline.variant, baseline.files, self.tree.snapshot)
 
     def changed_beyond(self, files: Collection[str]) -> list[str]:
         """The changed paths that a baseline's `files` do not cover, apart from the baseline itself."""

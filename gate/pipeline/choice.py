@@ -28,6 +28,10 @@ class Choice:
         """The exam without the cases that are left out, and notes that say why."""
         options = self.options
         if self._is_ignored():
+            if self._may_read_other_files():
+                return exam, [
+                    "`ignore` did not apply: the base's code may read files that its baseline lacks."
+                ]
             return narrow(exam, ()), ["Only ignored files changed."]
         if not (options.changed or options.chooses_by_hand):
             return exam, []
@@ -64,6 +68,12 @@ class Choice:
         if asked or not (base and base.suite and base.baseline and base.suite.config.ignore):
             return False
         return only_ignored(base.changed, base.suite, base.baseline, self.project.suite)
+
+    def _may_read_other_files(self) -> bool:
+        base = self.base
+        return bool(
+            base and base.baseline and base.baseline.files is not None and base.is_ahead_of_its_baseline
+        )
 
     def _touched(self, exam: Exam) -> Touched:
         base = self.base

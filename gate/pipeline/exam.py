@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from gate.decide.fingerprint import fingerprint
 from gate.decide.selection import count_known
 from gate.decide.trust import (
     Edition,
@@ -40,7 +39,7 @@ def paper_from_base(project: Project, base: Base, variant: str | None, tolerance
     # Where the base's files are invalid, the candidate's stand in.
     baseline = base.baseline or (candidate.baseline if base.invalid else Baseline())
     defined = owner.cases if base.suite or base.invalid else {}
-    behind = _is_behind(base, baseline)
+    behind = base.is_ahead_of_its_baseline
     cases = exam_cases(Edition(defined, baseline), candidate, behind=behind)
 
     reviews = [*review_reasons(owner.rules, project.suite.rules, weakened_entries(candidate.baseline, cases))]
@@ -108,12 +107,6 @@ def _exam(cases: list[ExamCase], rules: Rules, tolerance: int | str | None) -> E
 
 def _by_hash(*cases: Case) -> dict[str, Case]:
     return {case.hash: case for case in cases}
-
-
-def _is_behind(base: Base, baseline: Baseline) -> bool:
-    if base.suite is None or baseline.variant not in base.suite.targets:
-        return True
-    return baseline.target != fingerprint(base.suite, baseline.variant, baseline.files, base.tree.snapshot)
 
 
 def _with_suite_acceptance(paper: Paper, project: Project, variant: str | None) -> Paper:
