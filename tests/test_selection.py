@@ -198,7 +198,7 @@ def test_a_held_back_case_shows_its_id_and_nothing_of_its_content(project):
 
 
 def test_the_plan_counts_the_judge_the_worst_case_and_the_measured_cost(project):
-    project.suite(["a", "b"], budget={"calls": 3})
+    project.suite(["a", "b"], budget={"calls": 3, "usd": 0.4})
     project.answer({name: {"output": name, "usage": {"calls": 2, "usd": 0.25}} for name in "ab"})
     project.record_on_main()
     project.configure(judge={"api": "openai", "name": "judge"})
@@ -210,3 +210,4 @@ def test_the_plan_counts_the_judge_the_worst_case_and_the_measured_cost(project)
     assert [plan[key] for key in ("calls", "judge_calls", "usd", "unpriced_cases")] == [8, 2, 0.5, 1]
     assert plan["worst_case_calls"] == 8 + 2 * 2 * (2 * 20 + 2 * 3) + 3 * 2
     assert "The budget allows 3, which is too few" in run.stdout
+    assert "The budget of $0.40 is too small" in run.stdout

@@ -26,6 +26,7 @@ class Plan(Model):
     worst_case_calls: int
     """If every case has to be confirmed to the limit. Retries after errors are not counted."""
     budget_calls: int | None = None
+    budget_usd: float | None = None
     usd: float | None = None
     """Over the cases whose cost was measured when the baseline was recorded."""
     unpriced_cases: int = 0

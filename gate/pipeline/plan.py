@@ -25,4 +25,5 @@ def plan(options: CheckOptions, outputs: Sequence[Path] = ()) -> Plan:
         project.suite.name, paper.exam, paper.definitions, baseline.cases, live=bool(options.against)
     )
     notes = (*paper.notes, *(f"The verdict would be incomplete: {gap}." for gap in paper.exam.gaps))
-    return made.model_copy(update={"budget_calls": sitting.allowance.calls, "notes": notes})
+    budget = {"budget_calls": sitting.allowance.calls, "budget_usd": sitting.allowance.usd}
+    return made.model_copy(update={**budget, "notes": notes})

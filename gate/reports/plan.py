@@ -23,6 +23,10 @@ def render_plan(plan: Plan) -> str:
             "" if plan.budget_calls >= plan.calls else ", which is too few: the verdict would be incomplete"
         )
         lines.append(f"The budget allows {plan.budget_calls:,}{enough}.")
+    if plan.usd and plan.budget_usd and plan.usd > plan.budget_usd:
+        lines.append(
+            f"The budget of {dollars(plan.budget_usd)} is too small: the verdict would be incomplete."
+        )
     return "".join(f"{for_log(line)}\n" for line in lines).lstrip("\n")
 
 
@@ -39,4 +43,4 @@ def _cost(plan: Plan) -> str:
     unpriced = (
         f", and more for {counted(plan.unpriced_cases, 'case')} with no price" if plan.unpriced_cases else ""
     )
-    return f"About {dollars(plan.usd)} at the recorded usage{unpriced}."
+    return f"About {dollars(plan.usd)} at the recorded model's usage and prices{unpriced}."

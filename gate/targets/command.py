@@ -22,7 +22,8 @@ from gate.targets.results import ResultTarget, crash
 from gate.targets.vendors import vendor_envelope
 
 _STDERR_SHOWN = 300
-_FRAME = re.compile(r"^(    |\t)at .*", re.MULTILINE)
+# JavaScript's and Java's, then Python's.
+_FRAME = re.compile(r'^(    |\t)at .*|^  File ".*(\n    .*)*|^Traceback \(most.*', re.MULTILINE)
 
 
 class CommandTarget(ResultTarget):

@@ -29,7 +29,7 @@ def naming_mistakes(setup: Setup) -> Iterator[None]:
     try:
         yield
     except MissingFunctionError as error:
-        fix = "Write `module:function`. The module is imported from the folder of gate.yml."
+        fix = "Write `module:function`. It is imported from the folder of gate.yml, or from `import_path`."
         raise InputError(file=setup.config_label, place="target", problem=str(error), fix=fix) from None
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -90,6 +91,15 @@ def test_any_target_can_be_held_to_a_number_of_calls_a_minute(project):
     check(project, shell("cat") | {"calls_per_minute": 300}, cases)
 
     assert time.monotonic() - started >= 0.6
+
+
+def test_a_traceback_is_cut_down_to_its_error(project):
+    project.write("bot.py", "import json\njson.loads('')\n")
+
+    run = check(project, {"command": [sys.executable, "bot.py"]})
+
+    assert first_error(run)["message"].startswith("it exited with code 1: ")
+    assert "JSONDecodeError: Expecting value" in first_error(run)["message"][:160]
 
 
 def test_a_secret_of_several_lines_on_stderr_is_masked(project):
