@@ -259,6 +259,9 @@ def test_ignore_does_not_cover_a_prompt_that_the_base_took_up_after_its_record(p
     project.write("prompts/v2.json", {})
     project.configure(target={"python": "agent:run", "params": {"answers": "prompts/v2.json"}})
     project.merge()
+    project.write("prompts/README.md", "About them")
+    assert project.check().record["calls"] == 0
+
     project.write("prompts/v2.json", {"a": "wrong"})
 
     assert project.check().changes == {"a": "regressed"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from gate.decide.fingerprint import files_read, ignore_patterns, tree_patterns
 from gate.decide.history import History, is_reliable, usually_passes
@@ -160,3 +161,8 @@ def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candid
         )
         and not files_read(base, baseline.files or (), changed)
     )
+
+
+def first_named(paths: Sequence[str], texts: Sequence[str]) -> str | None:
+    """By its name without the ending, which code often adds."""
+    return next((path for path in paths if any(PurePosixPath(path).stem in text for text in texts)), None)

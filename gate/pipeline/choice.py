@@ -4,14 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gate.decide.fingerprint import files_read, target_settings
 from gate.decide.selection import Filters, narrow, require_coverage, runnable, top_up
 from gate.decide.touched import Touched, touched_cases
-from gate.decide.trust import only_ignored
+from gate.decide.trust import first_named, only_ignored
 from gate.errors import InputError, suggest
 from gate.files.disk import DiskTree
 from gate.model.exam import Exam
 from gate.model.record import CaseResult
-from gate.model.text import counted
+from gate.model.text import as_text, counted
 from gate.pipeline.base import Base
 from gate.pipeline.check_options import CheckOptions
 from gate.pipeline.project import Project
@@ -28,10 +29,8 @@ class Choice:
         """The exam without the cases that are left out, and notes that say why."""
         options = self.options
         if self._is_ignored():
-            if self._may_read_other_files():
-                return exam, [
-                    "`ignore` did not apply: the base's code may read files that its baseline lacks."
-                ]
+            if path := self._newly_named():
+                return exam, [f"`ignore` did not apply: the target has changed, and may now read `{path}`."]
             return narrow(exam, ()), ["Only ignored files changed."]
         if not (options.changed or options.chooses_by_hand):
             return exam, []
@@ -69,11 +68,19 @@ class Choice:
             return False
         return only_ignored(base.changed, base.suite, base.baseline, self.project.suite)
 
-    def _may_read_other_files(self) -> bool:
-        base = self.base
-        return bool(
-            base and base.baseline and base.baseline.files is not None and base.is_ahead_of_its_baseline
-        )
+    def _newly_named(self) -> str | None:
+        """A baseline that is behind may not list all that the target reads, but its code names it."""
+        base, suite = self.base, self.project.suite
+        if not (base and base.baseline and base.baseline.files is not None and base.is_ahead_of_its_baseline):
+            return None
+        sources = [
+            suite.tree.read(path) for path in files_read(suite, base.baseline.files, base.tree.snapshot)
+        ]
+        texts = [
+            as_text(target_settings(suite, None)),
+            *(each.decode(errors="ignore") for each in sources if each),
+        ]
+        return first_named(base.changed, texts)
 
     def _touched(self, exam: Exam) -> Touched:
         base = self.base
