@@ -12,7 +12,7 @@ from benchmarks.speed.contenders import checks, comparison, long_replies
 from benchmarks.speed.goals import goals
 from benchmarks.speed.measure import Runs, medians, model_server, race
 
-_REPEATS = {1: 7, 1000: 5, 10_000: 1}
+_REPEATS = {1: 21, 1000: 11, 10_000: 1}
 
 
 @click.command()
