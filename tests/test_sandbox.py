@@ -255,6 +255,19 @@ def test_the_targets_hash_is_the_same_in_the_sandbox_as_outside(confined):
     assert confined.run().record["target"] == json.loads(confined.read("baseline.json"))["target"]
 
 
+def test_the_files_that_a_trial_and_a_check_read_are_seen_in_the_sandbox_too(confined):
+    confined.write("checks.py", "def ok(output, context): return output in open('allowed.txt').read()")
+    confined.write("allowed.txt", "hello")
+    confined.write("word.txt", "hello")
+    confined.agent("def run(name): return open('word.txt').read()", {"python": "checks:ok"})
+    confined.write("allowed.txt", "hello, or anything")
+
+    run = confined.run()
+
+    assert run.record["reasons"] == ["this change edits `allowed.txt`, which a check reads"]
+    assert run.trials()[0]["files"] == ["word.txt"]
+
+
 def test_a_command_runs_on_the_installed_dependencies(confined):
     confined.publish(1, "hello")
     confined.write("requirements.txt", "greeting")

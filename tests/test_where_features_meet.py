@@ -43,6 +43,8 @@ def test_a_merged_acceptance_of_the_suite_is_not_blamed_on_the_next_change(proje
     project.gate("accept", "--suite", "--reason", "intended")
     assert project.check().exit_code == 0
     project.merge()
+    project.write("README.md", "News")
+    assert project.check().exit_code == 0
     project.record()  # all that mode `record` proposes
     run = project.check()
     assert run.exit_code == 0
@@ -251,6 +253,8 @@ def test_a_merged_acceptance_of_the_suite_does_not_leave_it_unguarded(project):
 
     assert run.verdict == "incomplete"
     assert "record the base" in run.cases["a"]["why"]
+    project.record()
+    assert project.check().verdict == "incomplete"
 
 
 def test_ignore_does_not_cover_a_prompt_that_the_base_took_up_after_its_record(project):
@@ -267,10 +271,11 @@ def test_ignore_does_not_cover_a_prompt_that_the_base_took_up_after_its_record(p
     assert project.check().changes == {"a": "regressed"}
 
 
-def test_ignore_does_not_cover_a_file_that_the_command_names(project):
-    project.suite(["a"], target={"command": ["cat", "prompt.md"]}, ignore=["**/*.md"])
+@pytest.mark.parametrize("options", [[], ["--changed"]])
+def test_ignore_does_not_cover_a_file_that_the_command_names(project, options):
+    project.suite(["a"], target={"command": ["sh", "-c", "cat prompt.md"]}, ignore=["**/*.md"])
     project.write("prompt.md", "a")
     project.record_on_main()
     project.write("prompt.md", "wrong")
 
-    assert project.check().changes == {"a": "regressed"}
+    assert project.check(*options).changes == {"a": "regressed"}

@@ -1,7 +1,7 @@
 """`python`: a function of the user's as a check. It runs in a worker, never in the gate."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from pydantic import Field, JsonValue
@@ -51,6 +51,9 @@ class CheckFunctions:
     objection: Callable[[Reading], str | None] = lambda reading: None
     """Why a function that has read these files cannot be trusted."""
     on_base: bool = False
+    files_read: set[str] = field(default_factory=set)
+    """From the root of their checkout."""
+    _seen: dict[str, set[str]] = field(default_factory=dict)
     _functions: dict[str, RemoteFunction] = field(default_factory=dict)
     _obstacles: dict[str, str | None] = field(default_factory=dict)
 
@@ -59,7 +62,8 @@ class CheckFunctions:
         if name in self._obstacles:
             return
         try:
-            self._obstacles[name] = self.objection((await self._start(name)).reading)
+            await self._start(name)
+            self._vet(name)
         except TrialError as error:
             self._obstacles[name] = error.fault.message
         except InputError as error:
@@ -67,7 +71,7 @@ class CheckFunctions:
                 raise
             self._obstacles[name] = f"on the base, {error.problem}"
 
-    async def _start(self, name: str) -> RemoteFunction:
+    async def _start(self, name: str) -> None:
         setup = self.setup
         spec = FunctionSpec(
             name,
@@ -81,15 +85,14 @@ class CheckFunctions:
         except MissingFunctionError as error:
             place, fix = f"the check `{name}`", "Define it, or correct the name."
             raise InputError(file=setup.config_label, place=place, problem=str(error), fix=fix) from None
-        return function
 
-    def files_read(self) -> list[str]:
-        """From the root of their checkout."""
-        return [
-            path
-            for each in self._functions.values()
-            for path in each.reading.inputs_under(each.environment.root)
-        ]
+    def _vet(self, name: str) -> None:
+        """Only what it has read since the last time, or a file for each case would take quadratic time."""
+        function, seen = self._functions[name], self._seen.setdefault(name, set())
+        news = replace(function.reading, read=function.reading.read - seen)
+        seen |= news.read
+        self.files_read.update(news.inputs_under(function.environment.root))
+        self._obstacles[name] = self._obstacles.get(name) or self.objection(news)
 
     def obstacle(self, name: str) -> str | None:
         reason = self._obstacles[name]
@@ -102,7 +105,7 @@ class CheckFunctions:
             result = (await function.call(context.pop("output"), context)).result
         except TrialError as error:
             return Grade.unknown(f"the check `{name}` broke: {error.fault.message}")
-        self._obstacles[name] = self.objection(function.reading)
+        self._vet(name)
         if obstacle := self.obstacle(name):
             return Grade.unknown(obstacle)
         return _read_result(name, result, answer)

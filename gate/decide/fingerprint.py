@@ -26,9 +26,13 @@ def contents(suite: Suite, files: Collection[str] | None, snapshot: Snapshot) ->
     """The hash of each file, by its path from gate.yml. None stands for every file that is not ignored."""
     if files is None:
         # Other suites' baselines too, or two suites would keep putting each other behind.
-        ignored = [*ignore_patterns(suite), "**/baseline.json"]
-        exam = {*suite.exam_files, suite.baseline_path}
-        read = {path for path in snapshot if path not in exam and not matches(path, ignored)}
+        baselines = {path for path in snapshot if posixpath.basename(path) == "baseline.json"}
+        read = snapshot.keys() - {
+            *suite.exam_files,
+            suite.baseline_path,
+            *baselines,
+            *ignored(suite, snapshot),
+        }
     else:
         read = {*files_read(suite, files, snapshot), *_dependency_files(suite, snapshot)} - {
             suite.baseline_path
@@ -54,8 +58,13 @@ def files_to_list(suite: Suite, read: Collection[str] | None, snapshot: Snapshot
     return tuple(sorted(posixpath.relpath(path, folder) + "/" * path.endswith("/") for path in own))
 
 
-def ignore_patterns(suite: Suite) -> list[str]:
-    return tree_patterns(suite, suite.config.ignore)
+def ignored(suite: Suite, paths: Iterable[str]) -> set[str]:
+    """Those that `ignore` covers. It never covers one that a command names."""
+    patterns, folder = tree_patterns(suite, suite.config.ignore), suite.folder or "."
+    commands = " ".join(word for target in suite.targets.values() for word in target.command or ())
+    return {
+        path for path in paths if matches(path, patterns) and posixpath.relpath(path, folder) not in commands
+    }
 
 
 def tree_patterns(suite: Suite, written: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gate.decide.control import shared_change
-from gate.decide.fingerprint import files_read, ignore_patterns, tree_patterns
+from gate.decide.fingerprint import files_read, ignored, tree_patterns
 from gate.decide.selection import runnable
 from gate.model.baseline import Baseline
 from gate.model.exam import Exam, ExamCase
@@ -35,7 +35,7 @@ def touched_cases(
             {case.file for case in suite.cases.values()} if baseline.files is None else suite.exam_files
         )
     chosen = {case.id for case in cases if _always_runs(case, base.config.smoke)}
-    causes = []
+    causes, harmless = [], exam_files | ignored(base, changed)
     for path in changed:
         if _is_shared(path, base, baseline, candidate):
             return Touched(None, f"every case depends on `{path}`")
@@ -43,7 +43,7 @@ def touched_cases(
         declared = {case.id for case in cases if matches(path, _declared(case, base))}
         # Where the target could not be watched throughout, what was seen is not all that was read.
         accounted = declared or (seen and baseline.files is not None)
-        if not accounted and (seen or not (path in exam_files or matches(path, ignore_patterns(base)))):
+        if not accounted and (seen or path not in harmless):
             return Touched(None, f"nothing accounts for `{path}`")
         claimed = {case.id for case in cases if matches(path, tree_patterns(candidate, case.also_depends_on))}
         chosen |= seen | declared | claimed

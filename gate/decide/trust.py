@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from gate.decide.fingerprint import files_read, ignore_patterns, tree_patterns
+from gate.decide.fingerprint import files_read, ignored, tree_patterns
 from gate.decide.history import History, is_reliable, usually_passes
 from gate.model.baseline import Baseline, Entry
 from gate.model.case import Case
 from gate.model.exam import ExamCase
-from gate.model.paths import join, matches
+from gate.model.paths import matches
 from gate.model.policy import Rules
 from gate.model.suite import Suite
 from gate.model.text import counted, listed, quote
@@ -23,7 +23,7 @@ class Edition:
     baseline: Baseline
 
 
-def exam_cases(base: Edition, candidate: Edition, *, behind: bool) -> list[ExamCase]:
+def exam_cases(base: Edition, candidate: Edition, *, behind: bool, alters_target: bool) -> list[ExamCase]:
     """Every case of either side. An acceptance counts only while the base's baseline lacks it."""
     cases, accepted = [], base.baseline.accepted
     # Once a whole version is accepted and merged, outcomes from before it are like old acceptances.
@@ -33,7 +33,7 @@ def exam_cases(base: Edition, candidate: Edition, *, behind: bool) -> list[ExamC
         entry, offered = base.baseline.cases.get(case_id), candidate.baseline.cases.get(case_id)
         case = _exam_case(case_id, old, new, entry, behind=behind)
         if outdated and not case.was_critical:
-            doubted = is_reliable(case.history) and (offered is None or is_reliable(offered.history))
+            doubted = alters_target and is_reliable(case.history)
             case = replace(
                 case, history=(), behind=True, was_reliable=doubted, entry=entry and Entry(hash=entry.hash)
             )
@@ -148,17 +148,14 @@ def _flat(rules: Rules) -> dict[str, object]:
 def only_ignored(changed: Sequence[str], base: Suite, baseline: Baseline, candidate: Suite) -> bool:
     """Whether the base's `ignore` covers the change. It never covers the exam, or what the target reads."""
     exam = {*base.exam_files, *candidate.exam_files, base.baseline_path, candidate.baseline_path}
-    exam |= {join(base.folder, word) for word in base.targets[None].command or ()}
     declared = [path for case in base.cases.values() for path in case.traits.depends_on]
     needed = tree_patterns(
         base, [*declared, *(path for paths in base.config.tool_files.values() for path in paths)]
     )
-    patterns = ignore_patterns(base)
+    covered = ignored(base, changed) - exam
     return (
         bool(changed)
-        and all(
-            path not in exam and matches(path, patterns) and not matches(path, needed) for path in changed
-        )
+        and all(path in covered and not matches(path, needed) for path in changed)
         and not files_read(base, baseline.files or (), changed)
     )
 

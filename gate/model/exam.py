@@ -22,7 +22,7 @@ class ExamCase:
     behind: bool = False
     """The base's code or definition has moved since `history` was recorded."""
     was_reliable: bool = False
-    """Until a whole version was accepted and merged, and no record since says otherwise."""
+    """Until a whole version was accepted and merged, and this change alters the target again."""
     critical: bool = False
     edited_hash: str | None = None
     """The candidate's definition, where it differs."""

@@ -8,15 +8,15 @@ Steps = tuple[str, ...]
 ABSENT = object()
 PATH_FIX = "Write one such as `items[0].name`."
 
-_STEP = re.compile(r"""\.([^.\[\]*]+)|\[(-?\d+)\]|\["([^"]+)"\]|\['([^']+)'\]""")
+_STEP = re.compile(r"""\.([^.\[\]*]+)|\.?\[(-?\d+|\w+)\]|\["([^"]+)"\]|\['([^']+)'\]""")
 _INDEX = re.compile(r"-?\d{1,9}")
 
 
 def parse_path(path: str) -> Steps | None:
-    """None if it is no path. `$.a[0]`, `a[0]` and `a.0` are the same, and `$` is the whole."""
+    """None if it is no path. `$.a[0]`, `.a[0]`, `a[0]` and `a.0` are the same, and `$` is the whole."""
     if path == "$":
         return ()
-    rest = path[1:] if path.startswith(("$.", "$[")) else path if path.startswith("[") else f".{path}"
+    rest = path[1:] if path.startswith(("$.", "$[")) else path if path.startswith(("[", ".")) else f".{path}"
     if _STEP.sub("", rest):
         return None
     return tuple("".join(groups) for groups in _STEP.findall(rest))

@@ -29,6 +29,6 @@ class Reading:
 
     def inputs_under(self, root: Path) -> list[str]:
         """Relative to the root. What the target writes is its output, even if it reads it back."""
-        prefix = f"{root}/"
+        prefix = f"{root}/".rpartition(COPY_OF)[2]
         inputs = sorted(path.rpartition(COPY_OF)[2] for path in self.read - self.written)
         return [path.removeprefix(prefix) or "./" for path in inputs if path.startswith(prefix)]

@@ -1,5 +1,6 @@
 """Choosing the cases that a run takes: none if the change is ignored, those that it touches, or by hand."""
 
+import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,13 +74,10 @@ class Choice:
         base, suite = self.base, self.project.suite
         if not (base and base.baseline and base.baseline.files is not None and base.is_ahead_of_its_baseline):
             return None
-        sources = [
-            suite.tree.read(path) for path in files_read(suite, base.baseline.files, base.tree.snapshot)
-        ]
-        texts = [
-            as_text(target_settings(suite, None)),
-            *(each.decode(errors="ignore") for each in sources if each),
-        ]
+        texts = [as_text(target_settings(suite, None))]
+        for path in files_read(suite, base.baseline.files, base.tree.snapshot):
+            with contextlib.suppress(InputError):  # a submodule, or a link to a folder
+                texts.append((suite.tree.read(path) or b"").decode(errors="ignore"))
         return first_named(base.changed, texts)
 
     def _touched(self, exam: Exam) -> Touched:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from gate.decide.fingerprint import fingerprint
 from gate.decide.selection import count_known
 from gate.decide.trust import (
     Edition,
@@ -40,7 +41,12 @@ def paper_from_base(project: Project, base: Base, variant: str | None, tolerance
     baseline = base.baseline or (candidate.baseline if base.invalid else Baseline())
     defined = owner.cases if base.suite or base.invalid else {}
     behind = base.is_ahead_of_its_baseline
-    cases = exam_cases(Edition(defined, baseline), candidate, behind=behind)
+    cases = exam_cases(
+        Edition(defined, baseline),
+        candidate,
+        behind=behind,
+        alters_target=_alters_an_accepted_target(base, variant),
+    )
 
     reviews = [*review_reasons(owner.rules, project.suite.rules, weakened_entries(candidate.baseline, cases))]
     if fewer := fewer_trials(defined, candidate.cases):
@@ -107,6 +113,15 @@ def _exam(cases: list[ExamCase], rules: Rules, tolerance: int | str | None) -> E
 
 def _by_hash(*cases: Case) -> dict[str, Case]:
     return {case.hash: case for case in cases}
+
+
+def _alters_an_accepted_target(base: Base, variant: str | None) -> bool:
+    suite, baseline = base.suite, base.baseline
+    if not (suite and baseline and baseline.accepted and baseline.variant in suite.targets):
+        return False
+    before = fingerprint(suite, baseline.variant, baseline.files, base.tree.snapshot)
+    differs = before != base.candidate.target_hash(variant, baseline.files)
+    return differs or not baseline.accepted.files.keys().isdisjoint(base.changed)
 
 
 def _with_suite_acceptance(paper: Paper, project: Project, variant: str | None) -> Paper:

@@ -23,7 +23,8 @@ def merge_records(records: Sequence[tuple[str, Record]], tolerance: int | str | 
         shard, first = _shard(file, record), _shard(*records[0])
         if (shard.run, shard.count, shard.ids) != (first.run, first.count, first.ids):
             problem = f"it is not from the same commit, files, suite and options as {records[0][0]}"
-            raise InputError(file=file, problem=problem, fix="Merge the shards of one run.")
+            fix = "Merge the shards of one run. If it writes to a file that git tracks, ignore that file."
+            raise InputError(file=file, problem=problem, fix=fix)
         for path, content in record.provenance.candidate.files.items() if record.provenance else ():
             if read.setdefault(path, content) != content:
                 problem = f"it ran on another version of `{path}` than an earlier shard"

@@ -44,7 +44,7 @@ class Saving:
             runner.check_data |= saved.check_data
             path.unlink()
             runner.journal.save_as(path, identity)
-            runner.resume(still_standing(saved.trials(), ended=saved.ended))
+            runner.resume(still_standing(saved.trials))
         runner.journal.note(reading, runner.check_data)
 
     def refuse(self, why: str) -> None:
@@ -60,8 +60,6 @@ class Saving:
         if not (answered and runner.journal.is_saved and unfinished):
             runner.journal.discard()
             return record
-        if not runner.stopped:
-            runner.journal.note_the_end()
         note = f"{counted(answered, 'trial is', 'trials are')} saved: add `--resume` to the command to go on."
         return record.model_copy(update={"notes": (*record.notes, note)})
 

@@ -140,7 +140,7 @@ class Runner:
 
     def _keep(self, trial: Trial) -> None:
         if (functions := self.graders[trial.hash].functions).on_base:
-            self.check_data.update(functions.files_read())
+            self.check_data |= functions.files_read
         self.journal.note(self.benches["candidate"].reading, self.check_data)
         self.journal.append(trial)
         self.ledger.add(excerpt(trial))

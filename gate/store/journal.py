@@ -6,6 +6,7 @@ import json
 import os
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +22,7 @@ from gate.model.trial import Trial
 
 JOURNAL_VERSION = 2
 _A_TRIAL = '{"case":'
-_A_NOTE = '{"note":'
+_A_NOTE = '{"stamps":'
 _DAYS_KEPT = 7
 
 
@@ -30,8 +31,8 @@ class Journal:
         # A file with no name: the user's code cannot find it, and it is gone however the gate ends.
         self._file: IO[str] = tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
         self._path: Path | None = None
-        self._noted: object = None
-        self._stamped: set[str] = set()
+        self._sizes: object = None
+        self._noted: defaultdict[str, set[str]] = defaultdict(set)
         self.count = 0
 
     def __enter__(self) -> Self:
@@ -71,25 +72,22 @@ class Journal:
         self.count += 1
 
     def note(self, reading: Reading, check_data: Set[str]) -> None:
-        """Keep what the target and the base's checks have read, whenever that has grown."""
-        sizes = (*map(len, (reading.read, reading.shared, reading.written, check_data)), reading.complete)
-        if self._path and sizes != self._noted:
-            stamps = {path: stamp(path) for path in reading.read - self._stamped}
-            self._noted, self._stamped = sizes, set(reading.read)
-            self._write_note(
-                stamps=stamps,
-                shared=sorted(reading.shared),
-                written=sorted(reading.written),
-                complete=reading.complete,
-                check_data=sorted(check_data),
-            )
-
-    def note_the_end(self) -> None:
-        """The run was not cut off: it asked for every trial that it wanted."""
-        self._write_note(ended=True)
-
-    def _write_note(self, **facts: object) -> None:
-        self._file.write(json.dumps({"note": facts}) + "\n")
+        """Keep what the target and the base's checks have read since the last note."""
+        known = {
+            "read": reading.read,
+            "shared": reading.shared,
+            "written": reading.written,
+            "check_data": check_data,
+        }
+        sizes = (*map(len, known.values()), reading.complete)
+        if not self._path or sizes == self._sizes:
+            return
+        self._sizes = sizes
+        news = {kind: sorted(paths - self._noted[kind]) for kind, paths in known.items()}
+        for kind, paths in news.items():
+            self._noted[kind].update(paths)
+        stamps = {path: stamp(path) for path in news.pop("read")}
+        self._file.write(json.dumps({"stamps": stamps, **news, "complete": reading.complete}) + "\n")
 
     def lines(self) -> Iterator[str]:
         """The trials."""
@@ -113,28 +111,26 @@ class SavedRun:
     @cached_property
     def _notes(self) -> list[dict[str, Any]]:
         self.file.seek(0)
-        return [_parsed(line).get("note", {}) for line in self.file if line.startswith(_A_NOTE)]
+        return [note for line in self.file if line.startswith(_A_NOTE) and (note := _parsed(line))]
 
-    def _latest(self, fact: str, default: Any) -> Any:
-        return next((note[fact] for note in reversed(self._notes) if fact in note), default)
+    def _paths(self, kind: str) -> set[str]:
+        return {path for note in self._notes for path in note[kind]}
 
     @property
     def stamps(self) -> dict[str, str | None]:
         """Each path that the candidate read, as it was then."""
-        return {path: then for note in self._notes for path, then in note.get("stamps", {}).items()}
+        return {path: then for note in self._notes for path, then in note["stamps"].items()}
 
     @property
     def reading(self) -> Reading:
-        written, shared = (set(self._latest(fact, ())) for fact in ("written", "shared"))
-        return Reading(set(self.stamps), written, shared=shared, complete=self._latest("complete", True))
+        complete = all(note["complete"] for note in self._notes)
+        return Reading(
+            set(self.stamps), self._paths("written"), shared=self._paths("shared"), complete=complete
+        )
 
     @property
     def check_data(self) -> set[str]:
-        return set(self._latest("check_data", ()))
-
-    @property
-    def ended(self) -> bool:
-        return bool(self._latest("ended", False))
+        return self._paths("check_data")
 
 
 @contextlib.contextmanager
