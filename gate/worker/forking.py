@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .channel import Channel, Message, encode
+from .connections import HINT, hang_up, open_connections
 from .function import UserFunction, too_large
 from .late_imports import LateImports
 from .reseed import find_reseeders
@@ -53,6 +54,8 @@ class _Parent:
         self._function = function
         self._reseeders: list[Callable[[], object]] = find_reseeders()
         self._late_imports = LateImports(function.watch.is_project_file)
+        self._connections = open_connections()
+        function.hint = HINT if self._connections else ""
         self._selector = selectors.PollSelector()
         self._selector.register(channel.socket, selectors.EVENT_READ)
         self.children: list[_Child] = []
@@ -94,6 +97,8 @@ class _Parent:
                 *(each.pipe for each in self.children),
             ):
                 os.close(descriptor)
+            if self._connections:
+                hang_up(open_connections())  # a thread of the imports may have closed one since
             for reseed in self._reseeders:
                 reseed()
             reply = self._function.call(request, _run_to_its_end)

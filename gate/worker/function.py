@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
-import enum
 import inspect
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .channel import Message, encode
 from .faults import describe
 from .loading import load
+from .plain import plain
 from .watch import Watch
 
 if TYPE_CHECKING:
@@ -30,6 +29,8 @@ class UserFunction:
         self._params = settings["params"]
         self._root = settings["watch"]
         self.watch = watch
+        self.hint = ""
+        """What to add to the message of an exception."""
         self.limit: int = settings["limit"]
         self.is_async = inspect.iscoroutinefunction(self._function)
 
@@ -74,16 +75,18 @@ class UserFunction:
         if "error" in taped:
             return self._error(request, taped["error"])
         try:
-            body = json.dumps(result, default=_plain, allow_nan=False)
+            body = json.dumps(result, default=plain, allow_nan=False)
         except (TypeError, ValueError, RecursionError) as error:
-            return self._error(request, {"kind": "crash", "message": f"its result is not JSON: {error}"})
+            message = f"its result is not JSON: {error}. Return the output, or a mapping with `output`"
+            return self._error(request, {"kind": "crash", "message": message})
         if len(body) > self.limit:
             return self._error(request, too_large(self.limit))
         rest = encode({"id": request["id"], "latency_ms": latency_ms, **taped, **self.watch.news()})
         return b'{"result":%b,%b' % (body.encode(), rest[1:])
 
     def _failure(self, request: Message, error: BaseException) -> bytes:
-        return self._error(request, self._eject_tape().get("error") or describe(error, self._root))
+        fault = self._eject_tape().get("error") or describe(error, self._root)
+        return self._error(request, {**fault, "message": fault["message"] + self.hint})
 
     def _error(self, request: Message, error: Message) -> bytes:
         return encode({"id": request["id"], "error": error, **self.watch.news()})
@@ -91,23 +94,3 @@ class UserFunction:
 
 def too_large(limit: int) -> Message:
     return {"kind": "crash", "message": f"its result is over the limit of {limit // 2**20} MB"}
-
-
-def _plain(value: Any) -> Any:
-    """The JSON form of what targets commonly return. Anything else is an error, never its repr."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, (set, frozenset)):
-        return sorted(value, key=str)
-    for method in ("tolist", "isoformat"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    if type(value).__module__.partition(".")[0] in ("decimal", "uuid", "pathlib"):
-        return str(value)
-    raise TypeError(f"it holds a {type(value).__name__}")

@@ -1,6 +1,7 @@
 """The vendors' own SDKs: as users' agents, and as the standard for our requests and scripted replies."""
 
 import json
+import time
 from collections.abc import Iterator
 
 import pytest
@@ -103,6 +104,25 @@ def test_the_files_that_an_agent_on_an_sdk_reads_are_known(project, agent):
     project.record()
 
     assert json.loads(project.read("baseline.json"))["files"] == ["agent.py"]
+
+
+def test_forks_do_not_share_a_connection_that_the_import_opened(project, server):
+    server.script = lambda asked: time.sleep(0.05) or asked.user
+    project.write("agent.py", f"{OPENAI_AGENT}\nrun('warm up')\n")
+    cases = [{"id": name, "input": name, "expect": name} for name in "abcdefgh"]
+
+    run = check(project, {"python": "agent:run"}, cases, retries=0, timeout=10)
+
+    assert [trial["outcome"] for trial in run.trials()] == ["pass"] * 8
+
+
+def test_a_client_that_does_not_connect_again_is_told_why_it_failed(project, server):
+    source = (
+        f"import socket\nline = socket.create_connection(('127.0.0.1', {server.url.rpartition(':')[2]}))\n"
+    )
+    project.write("agent.py", source + "def run(question): return line.send(b'x')")
+
+    assert "`isolation: shared`" in first_error(check(project, {"python": "agent:run"}, retries=0))["message"]
 
 
 def test_an_sdks_429_for_no_credit_is_not_retried(project, server):
