@@ -215,6 +215,13 @@ def test_resuming_does_not_hide_a_miss(project):
     assert project.check("--resume").changes == {"a": "errored"}
 
 
+def test_a_frameworks_context_is_not_compared(project):
+    shop(project, a=("count('pen', type('RunContext', (), {})())", "1"))
+    project.record()
+
+    assert (project.check().verdict, project.calls) == ("pass", [])
+
+
 def test_reads_that_are_declared_match_in_any_order(project):
     shop(project, {"shop:count": {"read_only": True}}, a=("count('pen') + count('ink')", "6"))
     project.record()

@@ -63,7 +63,11 @@ class Judge:
         self._client = ModelClient(settings, variables)
         self._timeout = settings.timeout
         missing = self._client.missing_variables()
-        self.halt = f"the judge needs {listed(missing, 10)}, which must be set" if missing else None
+        self.halt = (
+            f"the judge needs {listed(missing, 10)}, which must be set in the environment"
+            if missing
+            else None
+        )
         """Why it is no use to ask it any more."""
         self.failures_in_a_row = 0
 

@@ -39,5 +39,13 @@ def missing_from_checkout(candidate: Reading, root: Path, snapshot: Snapshot) ->
     """Why a checkout cannot match the candidate, if the target reads a file that git does not hold."""
     for path in candidate.inputs_under(root):
         if path not in snapshot and not path.startswith(".git/") and (root / path).is_file():
-            return f"the target reads `{path}`, which is not in git, so a checkout of the base lacks it"
+            dotenv = os.path.basename(path).startswith(".env")
+            fix = (
+                "Export its variables, and remove it"
+                if dotenv
+                else "Commit it, or move it out of the project"
+            )
+            return (
+                f"the target reads `{path}`, which is not in git, so a checkout of the base lacks it. {fix}"
+            )
     return None

@@ -1,6 +1,6 @@
 """`gate record`: run trials, and write the baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,14 +12,17 @@ from gate.files.disk import DiskTree, require_writable
 from gate.model.baseline import Baseline
 from gate.model.case import Case
 from gate.model.record import Record
+from gate.model.trial import Trial
 from gate.pipeline.benches import candidate_bench, make_runner
 from gate.pipeline.graders import candidate_graders
 from gate.pipeline.judge_notes import judge_notes
 from gate.pipeline.new_baseline import Recorded, with_pending_acceptances
 from gate.pipeline.project import Project
 from gate.pipeline.surroundings import Surroundings
+from gate.runner.bench import Bench
 from gate.store.baseline import load_baseline, save_baseline
 
+_NO_TOOL_CALLS = "No trial told of a tool call. `tools_forbidden` needs `tool_calls` or `messages` returned."
 _UNWATCHED = (
     "The target starts a process, whose files cannot be watched. So it depends on every file that `ignore` "
     "does not cover, and `--changed` needs `depends_on`."
@@ -75,8 +78,7 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     elif around.saving:
         around.saving.begin(runner, project, options, around.outputs)
     result = with_trials(runner.drive(plan.next_step), runner.ledger, allowance, runner.spending.seconds)
-    if bench.setup.target.python and bench.target and not bench.reading.complete:
-        notes.append(_UNWATCHED)
+    notes += _blind_spots(bench, plan.cases, runner.ledger.trials)
     result = result.model_copy(
         update={"name": suite.name, "variant": options.variant, "notes": (*notes, *result.notes)}
     )
@@ -97,6 +99,15 @@ def record(options: RecordOptions, around: Surroundings) -> Recording:
     if changed := new != project.baseline:
         save_baseline(file, new)
     return Recording(result, file, changed, weakened, taped)
+
+
+def _blind_spots(bench: Bench, cases: Sequence[Case], trials: Sequence[Trial]) -> Iterator[str]:
+    target = bench.setup.target
+    if target.python and bench.target and not bench.reading.complete:
+        yield _UNWATCHED
+    forbids = any(check.name == "tools_forbidden" for case in cases for check in case.checks)
+    if forbids and not target.model and not any(trial.tool_calls for trial in trials):
+        yield _NO_TOOL_CALLS
 
 
 def _chosen_cases(project: Project, options: RecordOptions, old: Baseline) -> list[Case]:

@@ -11,13 +11,17 @@ from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
 from gate.model.trial import Fault, TrialError
-from gate.providers.data import Json, given, mappings
+from gate.providers.data import Json, given
 from gate.providers.messages import read_request, tool_calls_in
 from gate.providers.pace import shared_pace
 from gate.providers.prices import Pricer
 from gate.providers.usage import UsageError, read_tokens, usage_of_all
 from gate.targets.base import Target
+from gate.targets.frameworks import readable, usage_in
 from gate.targets.vendors import vendor_envelope
+
+# In shapes that are not read, such as Gemini's, Bedrock's and the Vercel AI SDK's.
+_KEYS_OF_A_CALL = ("function_call", "functionCall", "toolUse", "toolName", "tool_name")
 
 
 class ResultTarget(Target):
@@ -39,10 +43,11 @@ class ResultTarget(Target):
     async def _answer(self, returned: Returned) -> Answer:
         result, latency_ms, read = returned
         envelope = _envelope(result)
-        usage = await self._usage(envelope.get("usage"))
+        messages = readable(envelope.get("messages"))
+        usage = await self._usage(envelope.get("usage") or usage_in(messages))
         if unfinished := envelope.get("unfinished"):
             raise TrialError(Fault(kind="crash", message=unfinished), usage)
-        parts = given(**envelope) | {"tool_calls": _tool_calls(envelope), "usage": usage}
+        parts = given(**envelope) | {"tool_calls": _tool_calls(envelope, messages), "usage": usage}
         files = Reading(read=set(read)).inputs_under(self.environment.root) if read else ()
         try:
             return Answer.model_validate({"output": None, **parts, "latency_ms": latency_ms, "files": files})
@@ -86,16 +91,30 @@ def _envelope(result: JsonValue) -> Json:
     stated = given(**{key: result.get(key) for key in RESULT_KEYS})
     if stated.keys() <= {"usage"}:
         raise crash("it returned nothing as its `output`")
-    inner = vendor_envelope(result["output"]) or {"output": result["output"]}
+    output = result["output"]
+    if isinstance(output, dict) and {"output", "messages"} <= output.keys() <= set(RESULT_KEYS):
+        inner = _envelope(output)  # a framework's result
+    else:
+        inner = vendor_envelope(output) or {"output": output}
     return inner | stated | {"output": inner["output"]}
 
 
-def _tool_calls(envelope: Json) -> Any:
+def _tool_calls(envelope: Json, messages: list[Json]) -> Any:
     """What cannot be read is left for validation to name."""
-    calls = envelope.get("tool_calls")
-    if calls is None:
-        return tool_calls_in(mappings(envelope.get("messages")))
-    return [_tool_call(call) for call in calls] if isinstance(calls, list) else calls
+    if (calls := envelope.get("tool_calls")) is not None:
+        return [_tool_call(call) for call in calls] if isinstance(calls, list) else calls
+    calls = tool_calls_in(messages)
+    if not calls and _speaks_of_a_call(messages):
+        # Taken for none, they would satisfy a check on the tools that are forbidden.
+        raise crash("the tool calls in its `messages` cannot be read: return `tool_calls` too")
+    return calls
+
+
+def _speaks_of_a_call(value: Any) -> bool:
+    if isinstance(value, dict):
+        inner = (each for key, each in value.items() if key != "response_metadata")
+        return any(map(value.get, _KEYS_OF_A_CALL)) or any(map(_speaks_of_a_call, inner))
+    return isinstance(value, list) and any(map(_speaks_of_a_call, value))
 
 
 def _tool_call(call: Any) -> Any:

@@ -7,8 +7,9 @@ from gate.model.provider import ApiName
 from gate.model.text import quote
 from gate.providers.api import Reply, UnreadableError
 from gate.providers.client import APIS
-from gate.providers.data import Json, dig, mappings
+from gate.providers.data import Json, dig, given, mappings
 from gate.providers.messages import requests_in, text_of
+from gate.targets.frameworks import readable, why_cut_off
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # The Responses API's items, and LangChain's messages.
@@ -19,10 +20,24 @@ def vendor_envelope(value: Any) -> Json | None:
     """The parts of an answer, or None if the value is the target's own. `unfinished` names a fault."""
     if api := _api_of(value):
         return _from_reply(api, value)
-    if isinstance(value, dict) and "output" not in value and value.keys() <= set(RESULT_KEYS):
-        found = _from_messages(value.get("messages"))
-        return found and found | value
-    return _from_messages([value] if dig(value, "role") == "assistant" else value)
+    if isinstance(value, dict) and "output" not in value and "messages" in value:
+        return _from_state(value)
+    by_model = dig(value, "role") == "assistant" or (
+        dig(value, "type") == "ai" and "response_metadata" in value
+    )
+    return _from_messages([value] if by_model else value)
+
+
+def _from_state(state: Json) -> Json | None:
+    """A mapping with a message list in it. With keys of its own, it is LangGraph's state or the output."""
+    found, own = _from_messages(state["messages"]), state.keys() - RESULT_KEYS
+    if not (found and own):
+        return found and found | state
+    if not any(message.get("type") == "ai" for message in state["messages"]):
+        return {"output": state, "messages": state["messages"]}
+    rest = {key: value for key, value in state.items() if key != "messages"}
+    parts = {key: value for key, value in state.items() if key not in own}
+    return found | {"state": rest} | parts | given(output=state.get("structured_response"))
 
 
 def why_unfinished(reply: Reply) -> str | None:
@@ -54,20 +69,23 @@ def _from_reply(api: ApiName, body: Json) -> Json:
 
 def _from_messages(value: Any) -> Json | None:
     """The output is the last text of the model's last turn."""
-    messages = mappings(value)
-    if not messages or len(messages) < len(value):
+    written = mappings(value)
+    if not written or len(written) < len(value):
         return None
+    messages = readable(written)
     if any(block.get("type") == "tool_use" or "citations" in block for block in messages) and all(
         "type" in block and "role" not in block for block in messages
     ):
-        messages = [{"role": "assistant", "content": messages}]  # the `content` of Anthropic's reply
+        messages = written = [
+            {"role": "assistant", "content": messages}
+        ]  # the `content` of Anthropic's reply
     spoken = _last_turn(messages)
     if not spoken or not all(each.get("role") in _ROLES or each.get("type") in _TYPES for each in messages):
         return None
     texts = (text_of(message.get("content")) or message.get("refusal") for message in reversed(spoken))
     output = next(filter(None, texts), "")
     empty = None if output or any(map(requests_in, spoken)) else "the model's reply was empty"
-    return {"output": output, "messages": messages, "unfinished": empty}
+    return {"output": output, "messages": written, "unfinished": why_cut_off(spoken[-1]) or empty}
 
 
 def _last_turn(messages: list[Json]) -> list[Json]:

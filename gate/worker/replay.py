@@ -117,7 +117,8 @@ class _Tool:
         defaults = {name: each.default for name, each in parameters.items() if _is_simple(each.default)}
         given = {**defaults, **bound.arguments}
         receiver = {"self", "cls"} & set(list(parameters)[:1])
-        return {name: given[name] for name in parameters if name in given and name not in receiver}
+        contexts = {name for name, value in given.items() if _is_context(value)}
+        return {name: given[name] for name in parameters if name in given and name not in receiver | contexts}
 
     async def _record_later(self, tape: Tape, call: Message, pending: Any) -> Any:
         with self._noting_errors(tape, call):
@@ -161,6 +162,13 @@ class _Tool:
             problem = f"{type(error).__name__}: {error}"
             tape.halt(f"the recorded reply of `{self._name}` cannot be rebuilt ({problem})", "unrecorded")
         raise raised
+
+
+def _is_context(value: object) -> bool:
+    """What Pydantic AI, the OpenAI Agents SDK and LangChain hand to a tool besides the model's arguments."""
+    return any(
+        kind.__name__ in ("RunContext", "RunContextWrapper", "ToolRuntime") for kind in type(value).__mro__
+    )
 
 
 def _is_simple(default: object) -> bool:

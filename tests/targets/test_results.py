@@ -5,8 +5,9 @@ import json
 import pytest
 
 from gate.providers.messages import tool_calls_in
+from gate.targets.frameworks import readable
 from tests.support.model_server import APIS, Say, reply_body
-from tests.targets.support import check, first_error, one_case
+from tests.targets.support import check, first_error, one_case, suite
 
 CAT = {"command": ["cat"]}
 CHAT_CALL = {"id": "1", "type": "function", "function": {"name": "find", "arguments": '{"id": 7}'}}
@@ -44,6 +45,27 @@ TRANSCRIPTS = {
         {"type": "tool", "tool_call_id": "1", "content": '{"city": "Oslo"}'},
         {"type": "ai", "content": "Oslo"},
     ],
+    "pydantic-ai": [
+        {"kind": "request", "parts": [{"part_kind": "user-prompt", "content": "Where?"}]},
+        {
+            "kind": "response",
+            "parts": [
+                {"part_kind": "tool-call", "tool_name": "find", "args": '{"id": 7}', "tool_call_id": "1"}
+            ],
+        },
+        {
+            "kind": "request",
+            "parts": [
+                {
+                    "part_kind": "tool-return",
+                    "tool_name": "find",
+                    "content": {"city": "Oslo"},
+                    "tool_call_id": "1",
+                }
+            ],
+        },
+        {"kind": "response", "parts": [{"part_kind": "text", "content": "Oslo"}]},
+    ],
 }
 
 
@@ -51,13 +73,65 @@ TRANSCRIPTS = {
 def test_tool_calls_are_read_from_a_message_list(project, messages):
     expect = {"equals": "Oslo", "tools": ["find"], "last_tool_result": {"city": "Oslo"}}
     shapes = [messages, {"messages": messages}, {"output": "Oslo", "messages": messages}]
+    shapes.append({"output": shapes[-1]})
 
     run = check(
         project, CAT, [{"id": str(n), "input": shape, "expect": expect} for n, shape in enumerate(shapes)]
     )
 
     assert run.verdict == "pass"
-    assert tool_calls_in(messages)[0].arguments == {"id": 7}
+    assert tool_calls_in(readable(messages))[0].arguments == {"id": 7}
+
+
+@pytest.mark.parametrize(
+    ("state", "expect"),
+    [
+        ({"messages": TRANSCRIPTS["langchain"], "user": 7}, {"equals": "Oslo", "state": {"user": 7}}),
+        ({"messages": TRANSCRIPTS["langchain"], "structured_response": {"a": 1}}, {"equals": {"a": 1}}),
+        ({"messages": TRANSCRIPTS["chat"], "user": 7}, {"json_subset": {"user": 7}}),
+    ],
+)
+def test_keys_beside_the_messages_do_not_hide_the_tool_calls(project, state, expect):
+    assert check(project, CAT, one_case(state, tools=["find"], **expect)).verdict == "pass"
+
+
+@pytest.mark.parametrize("part", [{"functionCall": {"name": "refund"}}, {"toolUse": {"name": "refund"}}])
+def test_tool_calls_in_an_unknown_shape_are_not_taken_for_none(project, part):
+    result = {"output": "Done", "messages": [{"role": "model", "parts": [part]}]}
+
+    run = check(project, CAT, one_case(result, tools_forbidden=["refund"]))
+
+    assert (run.verdict, "return `tool_calls` too" in first_error(run)["message"]) == ("incomplete", True)
+
+
+def test_recording_says_when_forbidden_tools_could_not_be_seen(project):
+    suite(project, CAT, one_case("Done", tools_forbidden=["refund"]))
+
+    assert "No trial told of a tool call" in project.record().stdout
+
+
+def framework_reply(framework, finish_reason):
+    usage, about = (
+        {"input_tokens": 200, "output_tokens": 50},
+        {"model_name": "gpt-4o-mini", "finish_reason": finish_reason},
+    )
+    if framework == "langchain":
+        return {"type": "ai", "content": "hi", "usage_metadata": usage, "response_metadata": about}
+    return {"kind": "response", "parts": [{"part_kind": "text", "content": "hi"}], "usage": usage, **about}
+
+
+@pytest.mark.parametrize("framework", ["langchain", "pydantic-ai"])
+def test_a_frameworks_messages_tell_their_usage_and_their_end(project, framework):
+    whole, cut = (framework_reply(framework, reason) for reason in ("stop", "length"))
+
+    usage = check(project, CAT, one_case([whole, whole], equals="hi")).trials()[0]["usage"]
+
+    assert (usage["calls"], usage["usd"]) == (2, pytest.approx(120e-6))
+    assert "truncated" in first_error(check(project, CAT, one_case([whole, cut])))["message"]
+
+
+def test_one_message_of_langchains_is_graded_by_its_text(project):
+    assert check(project, CAT, one_case(framework_reply("langchain", "stop"), equals="hi")).verdict == "pass"
 
 
 def test_tool_calls_may_be_in_a_vendors_shape(project):
