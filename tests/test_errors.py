@@ -169,3 +169,11 @@ def test_a_case_that_mostly_crashes_is_explained_by_the_crash_and_not_offered_fo
 
     assert (run.changes, "gate accept" in run.markdown) == ({"a": "regressed"}, False)
     assert "the agent broke" in run.cases["a"]["why"]
+
+
+def test_an_outage_during_many_screening_trials_is_not_blamed_once_it_has_ended(project):
+    project.suite([{"id": "a", "input": "a", "expect": "a", "trials": 8}], retries=0, concurrency=1)
+    project.record_on_main()
+    project.answer({"a": ["!503"] * 8 + ["a"]})
+
+    assert project.check().verdict == "pass"

@@ -90,11 +90,12 @@ def _open(needs: list[Request]) -> Finding:
     return Finding("inconclusive", needs, note="the run stopped before it was confirmed", suspect=True)
 
 
-def judge_crash(attempts: Series, control: Series | None, *, standard: Standard) -> Finding:
+def judge_crash(attempts: Series, control: Series | None, *, standard: Standard, screens: int = 1) -> Finding:
     """Say what became of a case that keeps ending in errors.
 
     The control goes first and the candidate follows, so an outage that has just ended is not blamed on
-    the change. An error of the control counts as a trial that did not pass.
+    the change, however many of the `screens` it hit. An error of the control counts as a trial that
+    did not pass.
     """
     if control is None or not all(fault.blameable for fault in attempts.last_errors[-ERRORS_TO_GIVE_UP:]):
         return Finding("errored")
@@ -104,7 +105,8 @@ def judge_crash(attempts: Series, control: Series | None, *, standard: Standard)
         return Finding("errored", needs, suspect=True)
     last = max(standard.limit, ERRORS_TO_GIVE_UP)
     for n in range(min(_FIRST_COMPARISON, last), last + 1):
-        if needs := [*attempts.more(n + 1 - len(attempts.last_errors)), *control.more(n - len(passed))]:
+        lacking = max(n, screens) + 1 - len(attempts.last_errors)
+        if needs := [*attempts.more(lacking), *control.more(n - len(passed))]:
             return Finding("errored", needs, suspect=True)
         if fisher_p(Table(sum(passed[:n]), n, 0, n)) <= standard.level:
             return REGRESSED

@@ -62,7 +62,8 @@ class Follower:
         answers = screen.answers
         if len(answers) < self.exam.screens_of(case):
             if screen.stuck:
-                return judge_crash(screen, self._control(case, "confirm"), standard=self.standard)
+                control, screens = self._control(case, "confirm"), self.exam.screens_of(case)
+                return judge_crash(screen, control, standard=self.standard, screens=screens)
             suspect = bool(screen.last_errors) and screen.last_errors[-1].blameable
             return Finding(
                 "errored" if screen.trials else "untested",
