@@ -132,10 +132,23 @@ def test_a_case_that_was_given_up_is_tried_again(suite, fault):
     assert (run.verdict, set(suite.calls)) == ("pass", {"c"})
 
 
-def test_a_critical_crash_is_not_forgotten(project):
-    on_a_budget(project, [{"id": "a", "input": "a", "expect": "a", "risk": "critical"}, "b"], calls=2)
+def test_a_record_goes_on_after_an_outage_of_many_trials(project):
+    on_a_budget(project, ["a", "b"], calls=1, trials={"baseline": 5})
+    project.move_world({"b": "!503"})
+    assert project.gate("record").exit_code == 3
+    project.move_world({})
+
+    project.record("--resume")
+
+    assert project.calls == ["b"] * 5
+
+
+@pytest.mark.parametrize("faults", [["!crash"], ["!503", "!503", "!crash"]])
+def test_a_critical_crash_is_not_forgotten(project, faults):
+    critical = {"id": "a", "input": "a", "expect": "a", "risk": "critical"}
+    on_a_budget(project, [critical, "b"], calls=1 + len(faults))
     project.record_on_main()
-    project.move_world({"a": "!crash"})
+    project.move_world({"a": faults})
     assert project.check().verdict == "incomplete"
     project.move_world({})
 

@@ -26,9 +26,7 @@ def crashes_outlived(cases: Iterable[ExamCase], ledger: Ledger) -> dict[str, str
     found = {}
     for case in cases:
         trials = ledger.of_case(case.id, "candidate")
-        crashes = [
-            trial.error for trial in trials if trial.error and trial.error.kind in ("crash", "timeout")
-        ]
+        crashes = [trial.error for trial in trials if trial.error and trial.error.is_crash]
         if crashes and any(trial.outcome == "pass" for trial in trials):
             found[case.id] = "held back" if case.traits.split == "held_back" else crashes[0].message
     return found

@@ -1,39 +1,40 @@
 """Which of an unfinished run's trials stand when it goes on."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from gate.decide.ledger import ERRORS_TO_GIVE_UP
 from gate.model.trial import Trial
+
+_Series = tuple[str, str, str, str]
 
 
 def still_standing(saved: Callable[[], Iterable[Trial]]) -> Iterator[Trial]:
-    """The world's faults are left behind. One that the change may have caused is evidence, and stays.
-
-    A case's last such error goes too, so that it is tried again: an outage may have ended since. Where the
-    control erred as well, all but its first go.
-    """
-    outages: set[str] = set()
-    first: dict[tuple[str, ...], int] = {}
-    last: dict[tuple[str, ...], int] = {}
+    """The world's faults are left behind. An error that the change may have caused is evidence."""
+    errors: defaultdict[_Series, list[Trial]] = defaultdict(list)
+    control: defaultdict[str, set[str]] = defaultdict(set)
     for trial in saved():
-        if trial.side == "control" and trial.error:
-            outages.add(trial.case)
-        if _may_be_the_changes(trial):
-            first.setdefault(_series(trial), trial.index)
-        if _may_be_the_changes(trial) or not trial.error:
-            last[_series(trial)] = max(trial.index, last.get(_series(trial), 0))
+        if trial.side == "control":
+            control[trial.case].add(trial.outcome)
+        elif trial.error and trial.error.blameable and not trial.error.lasting:
+            errors[_series(trial)].append(trial)
+    kept = {
+        (series, trial.index)
+        for series, each in errors.items()
+        for trial in _evidence(each, control[series[0]])
+    }
     for trial in saved():
-        series = _series(trial)
-        if _may_be_the_changes(trial):
-            if trial.index == first[series] or (trial.case not in outages and trial.index != last[series]):
-                yield trial
-        elif not trial.error or trial.error.kind in ("unusable", "unrecorded"):
+        fault = trial.error
+        if not fault or fault.kind in ("unusable", "unrecorded") or (_series(trial), trial.index) in kept:
             yield trial
 
 
-def _may_be_the_changes(trial: Trial) -> bool:
-    fault = trial.error
-    return trial.side == "candidate" and fault is not None and fault.blameable and not fault.lasting
+def _evidence(errors: list[Trial], control_outcomes: set[str]) -> list[Trial]:
+    """Never so many that the case is not tried again: an outage may have ended since."""
+    being_confirmed = "pass" in control_outcomes and "error" not in control_outcomes
+    most = max(ERRORS_TO_GIVE_UP - 1, len(errors) - 1 if being_confirmed else 0)
+    return sorted(errors, key=lambda trial: not (trial.error and trial.error.is_crash))[:most]
 
 
-def _series(trial: Trial) -> tuple[str, ...]:
+def _series(trial: Trial) -> _Series:
     return trial.case, trial.hash, trial.side, trial.phase

@@ -50,9 +50,13 @@ class Fault(Model):
         return not self.lasting and self.kind in ("network", "busy", "server", "displaced")
 
     @property
+    def is_crash(self) -> bool:
+        return self.kind in ("crash", "timeout")
+
+    @property
     def blameable(self) -> bool:
         """Whether a change to the code can cause it. Only a control can show that one did."""
-        return self.kind in ("crash", "timeout", "not_found", "server")
+        return self.is_crash or self.kind in ("not_found", "server")
 
 
 def fault_for_status(status: int, message: str, retry_after: float | None = None) -> Fault:
