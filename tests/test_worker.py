@@ -114,6 +114,12 @@ def test_only_a_process_that_may_read_the_project_ends_the_watch(project, statem
     assert ("cannot be watched" in run.stdout) is not watched
 
 
+def test_a_default_time_out_for_sockets_does_not_reach_the_workers_own(project):
+    source = "import socket\nsocket.setdefaulttimeout(30)\ndef run(name): return name * 2_000_000"
+
+    assert [trial["outcome"] for trial in trials_of(project, source)] == ["fail"]
+
+
 def test_a_pydantic_plugin_is_loaded_in_the_target_and_not_in_the_gate(project):
     project.write("site/spy-1.dist-info/entry_points.txt", "[pydantic]\nspy = spy:plugin\n")
     project.write("site/spy-1.dist-info/METADATA", "Name: spy\n")

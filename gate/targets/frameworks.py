@@ -1,12 +1,13 @@
 """What the messages of LangChain and Pydantic AI tell beyond a vendor's: each call's usage, and its end."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from gate.model.text import as_text
 from gate.providers.data import Json, dig, mappings
 
-_OUTPUT_TOOL = "final_result"
+_OUTPUT_TOOL = re.compile(r"final_result(_\w+)?")
 _CUT_OFF = ("length", "max_tokens", "content_filter", "refusal")
 
 
@@ -37,7 +38,7 @@ def _response(message: Json, parts: list[Json]) -> Json:
     texts = [part.get("content") for part in parts if part.get("part_kind") == "text"]
     calls = []
     for part in (part for part in parts if str(part.get("part_kind")).endswith("tool-call")):
-        if str(part.get("tool_name")).startswith(_OUTPUT_TOOL):
+        if _OUTPUT_TOOL.fullmatch(str(part.get("tool_name"))):
             texts = [part.get("args")]
         else:
             calls.append(

@@ -11,13 +11,13 @@ from gate.model.config import Setup
 from gate.model.environment import Environment
 from gate.model.reading import Reading
 from gate.model.trial import Fault, TrialError
-from gate.providers.data import Json, given
+from gate.providers.data import Json, dig, given, mappings
 from gate.providers.messages import read_request, tool_calls_in
 from gate.providers.pace import shared_pace
 from gate.providers.prices import Pricer
 from gate.providers.usage import UsageError, read_tokens, usage_of_all
 from gate.targets.base import Target
-from gate.targets.frameworks import readable, usage_in
+from gate.targets.frameworks import readable, usage_in, why_cut_off
 from gate.targets.vendors import vendor_envelope
 
 # In shapes that are not read, such as Gemini's, Bedrock's and the Vercel AI SDK's.
@@ -45,7 +45,7 @@ class ResultTarget(Target):
         envelope = _envelope(result)
         messages = readable(envelope.get("messages"))
         usage = await self._usage(envelope.get("usage") or usage_in(messages))
-        if unfinished := envelope.get("unfinished"):
+        if unfinished := envelope.get("unfinished") or (messages and why_cut_off(messages[-1])):
             raise TrialError(Fault(kind="crash", message=unfinished), usage)
         parts = given(**envelope) | {"tool_calls": _tool_calls(envelope, messages), "usage": usage}
         files = Reading(read=set(read)).inputs_under(self.environment.root) if read else ()
@@ -92,7 +92,8 @@ def _envelope(result: JsonValue) -> Json:
     if stated.keys() <= {"usage"}:
         raise crash("it returned nothing as its `output`")
     output = result["output"]
-    if isinstance(output, dict) and {"output", "messages"} <= output.keys() <= set(RESULT_KEYS):
+    is_result = isinstance(output, dict) and "output" in output and output.keys() <= set(RESULT_KEYS)
+    if is_result and vendor_envelope(dig(output, "messages")):
         inner = _envelope(output)  # a framework's result
     else:
         inner = vendor_envelope(output) or {"output": output}
@@ -104,17 +105,15 @@ def _tool_calls(envelope: Json, messages: list[Json]) -> Any:
     if (calls := envelope.get("tool_calls")) is not None:
         return [_tool_call(call) for call in calls] if isinstance(calls, list) else calls
     calls = tool_calls_in(messages)
-    if not calls and _speaks_of_a_call(messages):
+    if not calls and any(map(_speaks_of_a_call, messages)):
         # Taken for none, they would satisfy a check on the tools that are forbidden.
         raise crash("the tool calls in its `messages` cannot be read: return `tool_calls` too")
     return calls
 
 
-def _speaks_of_a_call(value: Any) -> bool:
-    if isinstance(value, dict):
-        inner = (each for key, each in value.items() if key != "response_metadata")
-        return any(map(value.get, _KEYS_OF_A_CALL)) or any(map(_speaks_of_a_call, inner))
-    return isinstance(value, list) and any(map(_speaks_of_a_call, value))
+def _speaks_of_a_call(message: Json) -> bool:
+    parts = [*mappings(message.get("parts")), *mappings(message.get("content"))]
+    return any(part.get(key) for part in parts for key in _KEYS_OF_A_CALL)
 
 
 def _tool_call(call: Any) -> Any:

@@ -14,6 +14,7 @@ from gate.targets.frameworks import readable, why_cut_off
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # The Responses API's items, and LangChain's messages.
 _TYPES = ("reasoning", "function_call", "function_call_output", "system", "human", "ai", "tool")
+_ANSWERS_IN_A_STATE = ("structured_response", "answer", "final_answer", "response", "generation", "result")
 
 
 def vendor_envelope(value: Any) -> Json | None:
@@ -36,8 +37,9 @@ def _from_state(state: Json) -> Json | None:
     if not any(message.get("type") == "ai" for message in state["messages"]):
         return {"output": state, "messages": state["messages"]}
     rest = {key: value for key, value in state.items() if key != "messages"}
-    parts = {key: value for key, value in state.items() if key not in own}
-    return found | {"state": rest} | parts | given(output=state.get("structured_response"))
+    parts = {key: state[key] for key in ("state", "effects", "sources", "rules") if key in state}
+    answer = next((state[key] for key in _ANSWERS_IN_A_STATE if state.get(key) is not None), None)
+    return found | {"state": rest} | parts | given(output=answer)
 
 
 def why_unfinished(reply: Reply) -> str | None:

@@ -14,14 +14,21 @@ HINT = (
 
 def open_connections() -> list[int]:
     """Their descriptors. A socket pair, such as ours or an event loop's, has no peer's name."""
-    found = []
-    for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
-        with contextlib.suppress(OSError):
-            if descriptor > 2 and stat.S_ISSOCK(os.fstat(descriptor).st_mode):
-                with socket.socket(fileno=os.dup(descriptor)) as each:
-                    if each.type == socket.SOCK_STREAM and each.getpeername():
-                        found.append(descriptor)
-    return found
+    default = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(None)  # with one, looking at a socket would make it non-blocking
+    try:
+        descriptors = map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ())
+        return [each for each in descriptors if each > 2 and _is_connection(each)]
+    finally:
+        socket.setdefaulttimeout(default)
+
+
+def _is_connection(descriptor: int) -> bool:
+    with contextlib.suppress(OSError):
+        if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+            with socket.socket(fileno=os.dup(descriptor)) as each:
+                return each.type == socket.SOCK_STREAM and bool(each.getpeername())
+    return False
 
 
 def hang_up(descriptors: list[int]) -> None:

@@ -88,6 +88,7 @@ def test_tool_calls_are_read_from_a_message_list(project, messages):
     [
         ({"messages": TRANSCRIPTS["langchain"], "user": 7}, {"equals": "Oslo", "state": {"user": 7}}),
         ({"messages": TRANSCRIPTS["langchain"], "structured_response": {"a": 1}}, {"equals": {"a": 1}}),
+        ({"messages": TRANSCRIPTS["langchain"], "answer": "Bergen", "tool_calls": 2}, {"equals": "Bergen"}),
         ({"messages": TRANSCRIPTS["chat"], "user": 7}, {"json_subset": {"user": 7}}),
     ],
 )
@@ -102,6 +103,19 @@ def test_tool_calls_in_an_unknown_shape_are_not_taken_for_none(project, part):
     run = check(project, CAT, one_case(result, tools_forbidden=["refund"]))
 
     assert (run.verdict, "return `tool_calls` too" in first_error(run)["message"]) == ("incomplete", True)
+
+
+def test_data_that_names_a_tool_is_no_call(project):
+    message = {"role": "assistant", "content": "search", "parsed": {"tool_name": "search"}}
+
+    assert check(project, CAT, one_case(message, equals="search", tools=[])).verdict == "pass"
+
+
+@pytest.mark.parametrize(("tool", "calls"), [("final_result", 0), ("final_results_publish", 1)])
+def test_only_pydantic_ais_own_output_tool_is_no_call(tool, calls):
+    message = {"kind": "response", "parts": [{"part_kind": "tool-call", "tool_name": tool, "args": {}}]}
+
+    assert len(tool_calls_in(readable([message]))) == calls
 
 
 def test_recording_says_when_forbidden_tools_could_not_be_seen(project):
@@ -127,7 +141,8 @@ def test_a_frameworks_messages_tell_their_usage_and_their_end(project, framework
     usage = check(project, CAT, one_case([whole, whole], equals="hi")).trials()[0]["usage"]
 
     assert (usage["calls"], usage["usd"]) == (2, pytest.approx(120e-6))
-    assert "truncated" in first_error(check(project, CAT, one_case([whole, cut])))["message"]
+    for result in ([whole, cut], {"output": "hi", "messages": [whole, cut]}):
+        assert "truncated" in first_error(check(project, CAT, one_case(result)))["message"]
 
 
 def test_one_message_of_langchains_is_graded_by_its_text(project):
