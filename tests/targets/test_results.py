@@ -244,3 +244,19 @@ def test_usage_that_cannot_be_read_is_an_error(project, usage):
 )
 def test_a_missing_answer_is_an_error_whatever_surrounds_it(project, result):
     assert check(project, CAT, one_case(result)).verdict == "incomplete"
+
+
+RUN_RESULTS = {
+    "pydantic-ai": "output='Oslo', new_messages_json=lambda: json.dumps(messages)",
+    "responses": "final_output='Oslo', to_input_list=lambda: messages, context_wrapper=Run(usage={'requests': 2})",
+}
+
+
+@pytest.mark.parametrize(("shape", "calls"), [("pydantic-ai", 1), ("responses", 2)])
+def test_an_object_with_the_members_of_a_frameworks_run_is_read_as_one(project, shape, calls):
+    source = f"def run(messages): return Run({RUN_RESULTS[shape]})"
+    project.write("agent.py", f"import json\nfrom types import SimpleNamespace as Run\n{source}")
+
+    run = check(project, {"python": "agent:run"}, one_case(TRANSCRIPTS[shape], equals="Oslo", tools=["find"]))
+
+    assert (run.verdict, run.record["calls"]) == ("pass", calls)
