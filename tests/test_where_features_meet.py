@@ -214,7 +214,7 @@ def test_a_budget_that_ends_before_the_base_is_judged_is_no_pass(project):
 
 def test_ignore_never_covers_what_a_case_depends_on(project):
     case = {"id": "a", "input": "a", "expect": "a", "risk": "critical", "depends_on": ["prompt.md"]}
-    project.suite([case], target={"command": ["cat", "prompt.md"]}, ignore=["**/*.md"])
+    project.suite([case], target={"command": ["sh", "-c", "cat *.md"]}, ignore=["**/*.md"])
     project.write("prompt.md", "a")
     project.record_on_main()
     project.write("prompt.md", "wrong")
