@@ -117,6 +117,8 @@ def _whole_characters(text: str) -> str:
 
 def _too_deep(text: str) -> int | None:
     """Where it first is. Most files are not, which is quicker to tell."""
+    if text.count("[") + text.count("{") <= MOST_NESTING:
+        return None
     brackets = _ALL_BUT_BRACKETS.sub("", text)
     if max(accumulate(map(_DEPTH_CHANGES.__getitem__, brackets)), default=0) <= MOST_NESTING:
         return None

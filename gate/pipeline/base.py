@@ -32,11 +32,16 @@ class Base:
         return changed_paths(self.tree.snapshot, self.candidate.snapshot)
 
     @cached_property
-    def is_ahead_of_its_baseline(self) -> bool:
+    def target_hash(self) -> str | None:
+        """Of the variant and the files that its baseline names, as they are here. None if it lacks either."""
         suite, baseline = self.suite, self.baseline
         if suite is None or baseline is None or baseline.variant not in suite.targets:
-            return True
-        return baseline.target != fingerprint(suite, baseline.variant, baseline.files, self.tree.snapshot)
+            return None
+        return fingerprint(suite, baseline.variant, baseline.files, self.tree.snapshot)
+
+    @property
+    def is_ahead_of_its_baseline(self) -> bool:
+        return not (self.baseline and self.target_hash and self.baseline.target == self.target_hash)
 
     def changed_beyond(self, files: Collection[str]) -> list[str]:
         """The changed paths that a baseline's `files` do not cover, apart from the baseline itself."""

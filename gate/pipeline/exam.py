@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-from gate.decide.fingerprint import fingerprint
 from gate.decide.selection import count_known
 from gate.decide.trust import (
     Edition,
@@ -116,11 +115,10 @@ def _by_hash(*cases: Case) -> dict[str, Case]:
 
 
 def _alters_an_accepted_target(base: Base, variant: str | None) -> bool:
-    suite, baseline = base.suite, base.baseline
-    if not (suite and baseline and baseline.accepted and baseline.variant in suite.targets):
+    baseline = base.baseline
+    if not (baseline and baseline.accepted and base.target_hash):
         return False
-    before = fingerprint(suite, baseline.variant, baseline.files, base.tree.snapshot)
-    differs = before != base.candidate.target_hash(variant, baseline.files)
+    differs = base.target_hash != base.candidate.target_hash(variant, baseline.files)
     return differs or not baseline.accepted.files.keys().isdisjoint(base.changed)
 
 

@@ -19,8 +19,9 @@ def merge_records(records: Sequence[tuple[str, Record]], tolerance: int | str | 
     """Each record comes with its file's name."""
     seen: dict[int, tuple[str, Record]] = {}
     read: dict[str, str] = {}
+    first = _shard(*records[0])
     for file, record in records:
-        shard, first = _shard(file, record), _shard(*records[0])
+        shard = _shard(file, record)
         if (shard.run, shard.count, shard.ids) != (first.run, first.count, first.ids):
             problem = f"it is not from the same commit, files, suite and options as {records[0][0]}"
             fix = "Merge the shards of one run. If it writes to a file that git tracks, ignore that file."

@@ -48,6 +48,15 @@ class Project:
         """Taken once, so read it before the target runs: what a target writes is no part of the change."""
         return self.repository.working_snapshot(is_report) if self.repository else {}
 
+    @cached_property
+    def head(self) -> str | None:
+        return self.repository.commit("HEAD") if self.repository else None
+
+    @cached_property
+    def committed(self) -> Snapshot:
+        """The files at `head`."""
+        return self.repository.snapshot(self.head) if self.repository and self.head else {}
+
     def require_apart(self, reports: Iterable[Path]) -> None:
         suite = self.suite
         require_apart(reports, (self.root / path for path in (*suite.exam_files, suite.baseline_path)))

@@ -22,11 +22,10 @@ def provenance(
     mask: Masker,
 ) -> Provenance:
     """`variants` are the candidate's and the one that it ran against. `files` are those that it read."""
-    repository, (variant, against) = project.repository, variants
-    head = repository and repository.commit("HEAD")
+    variant, against = variants
     on_disk = {
-        "commit": head,
-        "modified": bool(repository and head and repository.snapshot(head) != project.snapshot),
+        "commit": project.head,
+        "modified": bool(project.head) and project.committed != project.snapshot,
     }
     candidate = _version(project.suite, variant, files, project.snapshot_of(files), mask, on_disk)
     previous = None

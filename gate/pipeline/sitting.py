@@ -61,9 +61,8 @@ def _paper(project: Project, options: CheckOptions) -> tuple[Base | None, Paper]
 def _run_hash(project: Project, base: Base | None, options: CheckOptions, exam: Exam) -> str:
     """What the shards of one run have in common. Files that git does not track may be one machine's own."""
     variant, files = options.variant, project.baseline and project.baseline.files
-    head = project.repository and project.repository.commit("HEAD")
-    tracked = project.repository.snapshot(head) if project.repository and head else {}
-    commits = [head, base and base.tree.commit, {path: project.snapshot.get(path) for path in tracked}]
+    tracked = {path: project.snapshot.get(path) for path in project.committed}
+    commits = [project.head, base and base.tree.commit, tracked]
     target = project.target_hash(variant, files) if files else target_settings(project.suite, variant)
     rules = [variant, options.against, exam.tolerance.allowed, exam.policy.model_dump()]
     cases = [(case.id, case.hash, case.edited_hash, case.history, case.acceptance) for case in exam.cases]
