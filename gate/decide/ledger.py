@@ -3,7 +3,7 @@
 from bisect import insort
 from collections.abc import Iterable
 
-from gate.model.trial import Fault, Phase, Request, Side, Trial
+from gate.model.trial import Fault, Phase, Request, SeriesKey, Side, Trial
 
 ERRORS_TO_GIVE_UP = 3
 
@@ -13,7 +13,7 @@ class Series:
 
     __slots__ = ("_key", "answers", "last_errors", "trials")
 
-    def __init__(self, key: tuple[str, str, Side, Phase]) -> None:
+    def __init__(self, key: SeriesKey) -> None:
         self._key = key
         self.trials: list[Trial] = []
         self.answers: list[bool] = []
@@ -55,14 +55,14 @@ class Ledger:
         self.control_passed = False
         self.control_failed = False
         """On a case that was expected to pass."""
-        self._series: dict[tuple[str, str, Side, Phase], Series] = {}
+        self._series: dict[SeriesKey, Series] = {}
         self._by_case: dict[tuple[str, Side], list[Trial]] = {}
         for trial in trials:
             self.add(trial)
 
     def add(self, trial: Trial) -> None:
         self.trials.append(trial)
-        key = (trial.case, trial.hash, trial.side, trial.phase)
+        key = trial.series
         self._series.setdefault(key, Series(key)).add(trial)
         if trial.phase == "diagnose":  # it never bears on the verdict
             return

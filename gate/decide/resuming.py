@@ -4,20 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from gate.decide.ledger import ERRORS_TO_GIVE_UP
-from gate.model.trial import Trial
-
-_Series = tuple[str, str, str, str]
+from gate.model.trial import SeriesKey, Trial
 
 
 def still_standing(saved: Callable[[], Iterable[Trial]]) -> Iterator[Trial]:
     """The world's faults are left behind. An error that the change may have caused is evidence."""
-    errors: defaultdict[_Series, list[Trial]] = defaultdict(list)
+    errors: defaultdict[SeriesKey, list[Trial]] = defaultdict(list)
     control: defaultdict[str, set[str]] = defaultdict(set)
     for trial in saved():
         if trial.side == "control":
             control[trial.case].add(trial.outcome)
         elif trial.error and trial.error.blameable and not trial.error.lasting:
-            errors[_series(trial)].append(trial)
+            errors[trial.series].append(trial)
     kept = {
         (series, trial.index)
         for series, each in errors.items()
@@ -25,7 +23,7 @@ def still_standing(saved: Callable[[], Iterable[Trial]]) -> Iterator[Trial]:
     }
     for trial in saved():
         fault = trial.error
-        if not fault or fault.kind in ("unusable", "unrecorded") or (_series(trial), trial.index) in kept:
+        if not fault or fault.kind in ("unusable", "unrecorded") or (trial.series, trial.index) in kept:
             yield trial
 
 
@@ -34,7 +32,3 @@ def _evidence(errors: list[Trial], control_outcomes: set[str]) -> list[Trial]:
     being_confirmed = "pass" in control_outcomes and "error" not in control_outcomes
     most = max(ERRORS_TO_GIVE_UP - 1, len(errors) - 1 if being_confirmed else 0)
     return sorted(errors, key=lambda trial: not (trial.error and trial.error.is_crash))[:most]
-
-
-def _series(trial: Trial) -> _Series:
-    return trial.case, trial.hash, trial.side, trial.phase

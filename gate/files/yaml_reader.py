@@ -45,7 +45,7 @@ class _YamlDocument(Document):
             node = found[1]
         assert node is not None
         if isinstance(node, yaml.ScalarNode):
-            return node.value if node.style else node.value or None
+            return _as_typed(node)
         return _Builder(self.file, math.inf, as_typed=True).build(node)
 
 
@@ -83,10 +83,8 @@ class _Builder:
         text: str = node.value
         if node.tag.startswith("!"):
             raise self._error(node, f"the tag `{node.tag}` has no meaning here", "Put the value in quotes.")
-        if node.style:
-            return text
-        if self.as_typed:
-            return text or None
+        if node.style or self.as_typed:
+            return _as_typed(node)
         if text in _WORDS:
             return _WORDS[text]
         if number := _NUMBER.fullmatch(text):
@@ -118,6 +116,11 @@ class _Builder:
 
     def _error(self, node: yaml.Node, problem: str, fix: str) -> InputError:
         return InputError(file=self.file, place=f"line {node.start_mark.line + 1}", problem=problem, fix=fix)
+
+
+def _as_typed(node: yaml.ScalarNode) -> str | None:
+    text: str = node.value
+    return text if node.style else text or None
 
 
 def _child(node: yaml.Node | None, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:

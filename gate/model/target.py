@@ -49,7 +49,9 @@ class HttpSettings(Settings):
     @field_validator("answer", mode="before", json_schema_input_type=str | dict[str, str] | None)
     @classmethod
     def _paths(cls, given: object) -> object:
-        if not isinstance(given := {"output": given} if isinstance(given, str) else given, dict):
+        if isinstance(given, str):
+            given = {"output": given}
+        if not isinstance(given, dict):
             return given
         for key in given.keys() - RESULT_KEYS:
             raise invalid(f"the key `{key}` is unknown", suggest(str(key), RESULT_KEYS), key=key)

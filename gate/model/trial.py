@@ -115,6 +115,10 @@ class Request(NamedTuple):
     number: int
 
 
+SeriesKey = tuple[str, str, Side, Phase]
+"""A case, the hash of its definition, a side and a phase."""
+
+
 class Trial(Model):
     case: str
     hash: str
@@ -140,6 +144,10 @@ class Trial(Model):
     needs_person: bool = False
     replayed: bool = False
     """Its tools were answered from recordings, which makes it a component test."""
+
+    @property
+    def series(self) -> SeriesKey:
+        return self.case, self.hash, self.side, self.phase
 
     @property
     def reason(self) -> str:

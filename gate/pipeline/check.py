@@ -82,11 +82,7 @@ def _runner(
 
 def _diagnostics(sitting: Sitting) -> dict[str, Case]:
     paper = sitting.paper
-    cases = {
-        case.id: with_known_context(paper.definitions[case.hash])
-        for case in paper.exam.cases
-        if case.standing != "removed"
-    }
+    cases = {case.id: with_known_context(paper.definitions[case.hash]) for case in runnable(paper.exam)}
     return {name: case for name, case in cases.items() if case}
 
 

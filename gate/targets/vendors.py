@@ -78,9 +78,8 @@ def _from_messages(value: Any) -> Json | None:
     if any(block.get("type") == "tool_use" or "citations" in block for block in messages) and all(
         "type" in block and "role" not in block for block in messages
     ):
-        messages = written = [
-            {"role": "assistant", "content": messages}
-        ]  # the `content` of Anthropic's reply
+        # It is the `content` of Anthropic's reply.
+        messages = written = [{"role": "assistant", "content": messages}]
     spoken = _last_turn(messages)
     if not spoken or not all(each.get("role") in _ROLES or each.get("type") in _TYPES for each in messages):
         return None

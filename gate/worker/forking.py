@@ -54,8 +54,8 @@ class _Parent:
         self._function = function
         self._reseeders: list[Callable[[], object]] = find_reseeders()
         self._late_imports = LateImports(function.watch.is_project_file)
-        self._connections = open_connections()
-        function.hint = HINT if self._connections else ""
+        self._has_connections = bool(open_connections())
+        function.hint = HINT if self._has_connections else ""
         self._selector = selectors.PollSelector()
         self._selector.register(channel.socket, selectors.EVENT_READ)
         self.children: list[_Child] = []
@@ -97,7 +97,7 @@ class _Parent:
                 *(each.pipe for each in self.children),
             ):
                 os.close(descriptor)
-            if self._connections:
+            if self._has_connections:
                 hang_up(open_connections())  # a thread of the imports may have closed one since
             for reseed in self._reseeders:
                 reseed()
